@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from repro.core.features import fit_features, landmark_map, uses_input, working_dtype
+from repro.core.features import fit_features, uses_input, working_dtype
 from repro.core.kdml import choose_representation
 from repro.core.kernels import Kernel, Matrix, median_squared_distance
 from repro.core.lbfgs import Functions, Precondition, Solution
 from repro.core.losses import Term
 from repro.core.problem import Problem, solve_lbfgs
 from repro.core.regularizers import REGULARIZERS
-from repro.core.spaces import DualSpace, PrimalSpace, Space
+from repro.core.spaces import PrimalSpace, Space, exact_space
 
 LANDMARKS = 2000  # where there are too many rows for the exact Gram matrix
 _SAMPLE = 200
@@ -23,7 +23,7 @@ def make_space(X: Matrix, kernel: Kernel, rng: np.random.Generator, n_jobs: int 
     n_rows = X.shape[0]
     dtype = working_dtype(n_rows)
     if choose_representation("auto", n_rows) == "rtr" and not uses_input(X, kernel):
-        return DualSpace(landmark_map(X, kernel, np.arange(n_rows), dtype), X, n_jobs)
+        return exact_space(X, kernel, dtype, n_jobs)
     features = fit_features(X, kernel, "nystroem", LANDMARKS, rng, dtype, n_jobs)
     return PrimalSpace(features, X, None, n_jobs)
 

@@ -22,6 +22,7 @@ from repro.ops._products import matmul
 from repro.ops._threads import blas_threads, blocks, for_each, thread_count
 
 REPRESENTATIONS = ("auto", "rtr", "rff", "nystroem")
+FACTORING_BYTES = 24  # for each entry of a Gram matrix that is whitened
 _CHUNK_VALUES = 2**22
 _WIDEST_LINEAR = 8192
 
@@ -162,7 +163,8 @@ def fit_features(
     if representation == "nystroem" and n_features < n_rows:
         rows = np.sort(rng.choice(n_rows, n_features, replace=False))
     advice = _USE_LANDMARKS if representation == "rtr" else _FEWER
-    require_memory(24 * len(rows) ** 2, f"factoring the Gram matrix of {len(rows):,} rows", advice)
+    n_bytes = FACTORING_BYTES * len(rows) ** 2
+    require_memory(n_bytes, f"factoring the Gram matrix of {len(rows):,} rows", advice)
     center = center or kernel.name != "linear"
     gram = gram_matrix(landmark_map(X, kernel, rows, "float64", center), X, n_jobs)
     kept, whitening = _whiten(gram, 1e-5 if dtype == "float32" else 1e-10, n_jobs)
@@ -186,15 +188,14 @@ def landmark_map(
 def gram_matrix(feature_map: LandmarkMap, X: Matrix, n_jobs: int | None) -> np.ndarray:
     """The Gram matrix of the landmarks, which were taken from ``X``."""
     kernel, landmarks, size = feature_map.kernel, feature_map.landmarks, feature_map.width
-    require_gram_memory(size, feature_map.dtype)
+    require_gram_memory(size, size**2 * np.dtype(feature_map.dtype).itemsize)
     if kernel.name == "rbf" and not issparse(landmarks):
         return RbfColumns(np.ascontiguousarray(landmarks), kernel.gamma or 0, n_jobs).square(n_jobs)
     rows = X[landmarks] if kernel.precomputed else landmarks
     return LandmarkMap(feature_map.dtype, None, kernel, landmarks).project(rows, None, n_jobs)
 
 
-def require_gram_memory(size: int, dtype: str) -> None:
-    n_bytes = size**2 * np.dtype(dtype).itemsize
+def require_gram_memory(size: int, n_bytes: int) -> None:
     require_memory(n_bytes, f"the {size:,} × {size:,} Gram matrix", _USE_LANDMARKS)
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from repro.core.admm import solve_admm
-from repro.core.features import fit_features, landmark_map, uses_input, working_dtype
+from repro.core.features import FACTORING_BYTES, fit_features, uses_input, working_dtype
 from repro.core.kernels import Kernel, Matrix
 from repro.core.lbfgs import Functions
 from repro.core.losses import Loss, Term, label_loss, pair_groups, pair_loss
 from repro.core.memory import memory_limit
 from repro.core.problem import Problem, solve_lbfgs
 from repro.core.regularizers import REGULARIZERS
-from repro.core.spaces import EPSILON, DualSpace, PrimalSpace, Space
+from repro.core.spaces import EPSILON, PrimalSpace, Space, WideSpace, exact_space
 
 SOLVERS = {"lbfgs": solve_lbfgs, "admm": solve_admm}
 EXACT_ROWS = 20_000  # beyond this, "auto" takes landmarks, and pairs are sampled in blocks
@@ -45,10 +45,16 @@ class Pairs:
         return cls(np.ascontiguousarray(indices, np.int64), labels == 1)
 
 
-def choose_representation(representation: str, n_rows: int) -> str:
+def choose_representation(representation: str, n_rows: int, solver: str = "lbfgs") -> str:
     if representation != "auto":
         return representation
-    return "rtr" if n_rows <= EXACT_ROWS and 4 * n_rows**2 < memory_limit() / 3 else "nystroem"
+    fits = exact_bytes(n_rows, solver) < memory_limit() / 3
+    return "rtr" if n_rows <= EXACT_ROWS and fits else "nystroem"
+
+
+def exact_bytes(n_rows: int, solver: str) -> int:
+    """The memory of an exact fit: the Gram matrix in float32 or, for ADMM, its factoring."""
+    return (FACTORING_BYTES if solver == "admm" else 4) * n_rows**2
 
 
 class Workspace:
@@ -73,10 +79,14 @@ class Workspace:
         self.space: Space
         # ADMM needs an orthonormal basis. In the dual space its rounds amplify rounding along
         # the Gram matrix's null space, which repeated rows make, until they diverge.
-        if representation == "rtr" and not uses_input(X, kernel) and solver != "admm":
-            self.space = DualSpace(landmark_map(X, kernel, np.arange(n_rows), dtype), X, n_jobs)
+        dual = solver != "admm"
+        if representation == "rtr" and not uses_input(X, kernel) and dual:
+            self.space = exact_space(X, kernel, dtype, n_jobs)
             return
         features = fit_features(X, kernel, representation, n_features, rng, dtype, n_jobs)
+        if representation == "rff" and n_rows < min(n_features, EXACT_ROWS) and dual:
+            self.space = WideSpace(features.map, X, n_jobs)
+            return
         if n_rows > EXACT_ROWS and not isinstance(target, Pairs):
             self._groups = pair_groups(target, _GROUP_ROWS, rng)
         self.space = PrimalSpace(features, X, self._groups, n_jobs)

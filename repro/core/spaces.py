@@ -1,7 +1,7 @@
 """The spaces in which an embedding's functions are sought.
 
-Both precondition by ``(Φ'Φ/n + ε)⁻¹``, which evens out the kernel's spectrum down to ε, and
-neither needs an eigendecomposition for it.
+All precondition by ``(Φ'Φ/n + ε)⁻¹``, which evens out the kernel's spectrum down to ε, and
+none needs an eigendecomposition for it.
 """
 
 from abc import ABC, abstractmethod
@@ -9,13 +9,13 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.linalg import eigh, qr, solve_triangular
 
-from repro.core.features import FeatureMap, Features, LandmarkMap, gram_matrix
-from repro.core.kernels import Matrix, indefinite_error
+from repro.core.features import FeatureMap, Features, gram_matrix, landmark_map
+from repro.core.kernels import Kernel, Matrix, indefinite_error
 from repro.core.lbfgs import Functions, Objective, Precondition
 from repro.core.losses import Loss
 from repro.core.memory import require_memory
 from repro.ops._cholesky import SharedCholesky
-from repro.ops._products import matmul
+from repro.ops._products import matmul, row_products
 from repro.ops._threads import blocks, ordered_map
 
 EPSILON = 1e-5  # times the mean of k(x, x)
@@ -49,6 +49,10 @@ class Space(ABC):
     def functions(self, coefficients: np.ndarray) -> Functions:
         """The inverse of ``coefficients``."""
 
+    def refreshed(self, functions: Functions) -> Functions:
+        """The same functions, without the rounding that a solver's updates have gathered."""
+        return functions
+
     def sample_values(self, functions: Functions) -> np.ndarray:
         """The embedding of the training rows, or of a random sample where they are many."""
         return self.values(functions)
@@ -70,14 +74,19 @@ class DualSpace(Space):
     ``KD = n(R − εD)`` comes free, so an iteration costs one solve and no product with K.
     """
 
-    def __init__(self, feature_map: LandmarkMap, X: Matrix, n_jobs: int | None) -> None:
-        gram = gram_matrix(feature_map, X, n_jobs)
+    def __init__(self, feature_map: FeatureMap, gram: np.ndarray, n_jobs: int | None) -> None:
         self.map, self.scale = feature_map, float(np.abs(gram.diagonal()).mean()) or 1.0
         self._gram, self._n_rows, self._n_jobs = SharedCholesky(gram, n_jobs), len(gram), n_jobs
 
+    def _stack(self, A: np.ndarray) -> Functions:
+        A = np.ascontiguousarray(A, self.map.dtype)
+        return np.stack([A, self._gram.multiply(A)])
+
     def functions(self, coefficients: np.ndarray) -> Functions:
-        coefficients = np.ascontiguousarray(coefficients, self.map.dtype)
-        return np.stack([coefficients, self._gram.multiply(coefficients)])
+        return self._stack(coefficients)
+
+    def refreshed(self, functions: Functions) -> Functions:
+        return self._stack(functions[0])
 
     def principal(self, count: int, rng: np.random.Generator) -> Functions:
         # One round of subspace iteration on the centred Gram matrix; the start need not be exact.
@@ -86,7 +95,7 @@ class DualSpace(Space):
         for _ in range(2):
             basis = self._gram.multiply(basis - basis.mean(axis=0))
             basis = qr(basis - basis.mean(axis=0), mode="economic", check_finite=False)[0]
-        functions = self.functions(basis - basis.mean(axis=0))
+        functions = self._stack(basis - basis.mean(axis=0))
         inner = matmul(functions[0].T, functions[1], self._n_jobs).astype(float)
         values, vectors = eigh((inner + inner.T) / 2)
         kept = self._leading(values / self._n_rows, count)
@@ -121,6 +130,29 @@ class DualSpace(Space):
 
     def coefficients(self, functions: Functions) -> np.ndarray:
         return functions[0].copy()
+
+
+def exact_space(X: Matrix, kernel: Kernel, dtype: str, n_jobs: int | None) -> DualSpace:
+    landmarks = landmark_map(X, kernel, np.arange(X.shape[0]), dtype)
+    return DualSpace(landmarks, gram_matrix(landmarks, X, n_jobs), n_jobs)
+
+
+class WideSpace(DualSpace):
+    """More features than rows: ``W = Φ'A``, and the work is on ``ΦΦ'``, the smaller product."""
+
+    def __init__(self, feature_map: FeatureMap, X: Matrix, n_jobs: int | None) -> None:
+        self._features = Features(feature_map).transform(X, n_jobs)
+        super().__init__(feature_map, row_products(self._features, n_jobs), n_jobs)
+
+    def coefficients(self, functions: Functions) -> np.ndarray:
+        return matmul(self._features.T, functions[0], self._n_jobs)
+
+    def functions(self, coefficients: np.ndarray) -> Functions:
+        """Their part that the rows span, less what is too faint to tell from rounding."""
+        if not coefficients.any():
+            return np.zeros((2, self._n_rows, coefficients.shape[1]), self.map.dtype)
+        values = matmul(self._features, coefficients.astype(self.map.dtype), self._n_jobs)
+        return self._stack(self._gram.solve(values, self._n_rows * self._shift(0, 0)))
 
 
 class PrimalSpace(Space):

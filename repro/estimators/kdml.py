@@ -11,7 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from repro.core.features import REPRESENTATIONS, require_gram_memory, uses_input
 from repro.core.holdout import calibrate, make_folds
-from repro.core.kdml import EXACT_ROWS, SOLVERS, Pairs, Workspace, choose_representation
+from repro.core.kdml import (
+    EXACT_ROWS,
+    SOLVERS,
+    Pairs,
+    Workspace,
+    choose_representation,
+    exact_bytes,
+)
 from repro.core.kdml_recipe import Recipe, prepare
 from repro.core.kdml_search import EXPECTED_TRIALS, Choice, Search
 from repro.core.kernels import Kernel, Matrix, resolve_kernel
@@ -172,7 +179,7 @@ class KDML(KernelEmbedding):
             raise ValueError("solver='admm' needs regularizer 'sfn', 'vnd' or 'ldd', and alpha > 0")
         rng = self._generator()
         seed, warm = int(rng.integers(2**31)), self.warm_start and hasattr(self, "coef_")
-        representation = choose_representation(self.representation, X.shape[0])
+        representation = choose_representation(self.representation, X.shape[0], self.solver)
 
         def workspace(
             X: Matrix,
@@ -181,7 +188,7 @@ class KDML(KernelEmbedding):
             n_jobs: int | None,
             solver: str = "lbfgs",
         ) -> Workspace:
-            chosen = choose_representation(self.representation, X.shape[0])
+            chosen = choose_representation(self.representation, X.shape[0], solver)
             return Workspace(
                 X, target, kernel, chosen, _given(self.n_features, _FEATURES), seed, n_jobs, solver
             )
@@ -190,7 +197,8 @@ class KDML(KernelEmbedding):
             gamma = _given(self.gamma, self.gamma_ or "auto") if warm else self.gamma
             kernel = resolve_kernel(self.kernel, gamma, X)
             if representation == "rtr" and not uses_input(X, kernel):
-                require_gram_memory(X.shape[0], "float32")  # before the search, not after
+                # Refuse before the search, not after it.
+                require_gram_memory(X.shape[0], exact_bytes(X.shape[0], self.solver))
             if warm:
                 choice, trials, held_out = self._last_choice(), self.trials_, None
             else:
@@ -238,7 +246,7 @@ class KDML(KernelEmbedding):
                 X, folds, kernel, workspace, self.regularizer, free, outputs, self.n_jobs, advance
             )
             choice = search.run(recipe)
-        exact = choose_representation(self.representation, X.shape[0]) == "rtr"
+        exact = choose_representation(self.representation, X.shape[0], self.solver) == "rtr"
         if "width" in free and exact and (density := folds[0].density(target)) > 2:
             width = choice.recipe.width * density**0.25  # denser rows bear a narrower kernel
             choice = replace(choice, recipe=replace(choice.recipe, width=width))
@@ -273,13 +281,9 @@ class KDML(KernelEmbedding):
             )
         space = workspace.space
         self.feature_map_, self.coef_ = space.map, space.coefficients(solution.functions)
-        functions = space.functions(
-            self.coef_
-        )  # afresh: the solver's running KA drifts by rounding
-        self.mean_, self.gram_ = (
-            space.sample_values(functions).mean(axis=0),
-            problem.gram(functions),
-        )
+        functions = space.refreshed(solution.functions)
+        self.mean_ = space.sample_values(functions).mean(axis=0)
+        self.gram_ = problem.gram(functions)
         self.n_components_, self.alpha_ = self.coef_.shape[1], problem.alpha
         self.threshold_, self.normalize_ = float(choice.recipe.threshold), bool(choice.normalize)
         self.objective_, self.n_iter_ = solution.objective, max(1, solution.n_iter)

@@ -5,12 +5,13 @@ from sklearn.datasets import load_digits
 
 from repro import KDML
 from repro.core.admm import _State
-from repro.core.kdml import Pairs, Workspace
+from repro.core.kdml import Pairs, Workspace, choose_representation
 from repro.core.kernels import Kernel
 from repro.core.lbfgs import pairing
 from repro.core.losses import label_loss, pair_groups, pair_loss
 from repro.core.regularizers import REGULARIZERS
 from repro.ops import kdml_loss_grad
+from repro.ops._products import row_products
 from repro.ops._threads import blas_threads
 from tests.ops import twins
 
@@ -20,10 +21,12 @@ X = rng.standard_normal((30, 4)) + np.eye(4)[y]
 PAPER = {"threshold": 0.0, "normalize": False, "gamma": 0.3}
 
 
-@pytest.mark.parametrize("representation", ["rtr", "rff", "nystroem"])
+@pytest.mark.parametrize(
+    ("representation", "width"), [("rtr", 0), ("rff", 20), ("rff", 90), ("nystroem", 20)]
+)
 @pytest.mark.parametrize("regularizer", [None, *REGULARIZERS])
-def test_objective_gradient_matches_finite_differences(representation, regularizer):
-    workspace = Workspace(X, y, Kernel("rbf", 0.3), representation, 20, 0, 1)
+def test_objective_gradient_matches_finite_differences(representation, width, regularizer):
+    workspace = Workspace(X, y, Kernel("rbf", 0.3), representation, width, 0, 1)
     problem, draw = (
         workspace.problem(regularizer, 0.05, 1.0),
         np.random.default_rng(1).standard_normal,
@@ -67,6 +70,39 @@ def test_lbfgs_reaches_an_independent_optimum(regularizer, threshold):
     assert model.objective_ == pytest.approx(
         recomputed + 1e-3 * REGULARIZERS[regularizer].penalty(G)[0]
     )
+
+
+@pytest.mark.parametrize("regularizer", ["shn", "sfn", "vnd", "ldd"])
+def test_more_features_than_rows_reach_the_optimum_over_all_coefficients(regularizer):
+    model = KDML(3, regularizer=regularizer, alpha=1e-3, representation="rff", n_features=90)
+    model.set_params(tol=1e-9, max_iter=999, **PAPER).fit(X, y)
+    features = model.feature_map_.project(X, None, 1)
+
+    def objective(flat):
+        W = flat.reshape(90, 3)
+        loss, slopes = twins.kdml_loss_grad(features @ W, y, 0.0)
+        penalty, slope = REGULARIZERS[regularizer].penalty(W.T @ W)
+        return loss + 1e-3 * penalty, (features.T @ slopes + 2e-3 * W @ slope).ravel()
+
+    starts = np.random.default_rng(2).standard_normal((6, 270)) / 5
+    options = {"ftol": 1e-13, "gtol": 1e-9}
+    with blas_threads(1):
+        best = min(
+            minimize(objective, x, jac=True, method="L-BFGS-B", options=options).fun for x in starts
+        )
+    assert objective(model.coef_.ravel())[0] == pytest.approx(best, rel=1e-5)
+    np.testing.assert_allclose(model.gram_, model.coef_.T @ model.coef_, atol=1e-8)
+
+
+def test_row_products_match_numpy_across_tiles():
+    A = np.random.default_rng(4).standard_normal((1100, 7))
+    np.testing.assert_allclose(row_products(A, 2), A @ A.T, atol=1e-12)
+
+
+def test_auto_leaves_admm_room_for_its_factor(monkeypatch):
+    monkeypatch.setattr("repro.core.kdml.memory_limit", lambda: 4e9)
+    chosen = [choose_representation("auto", 10_000, solver) for solver in ("lbfgs", "admm")]
+    assert chosen == ["rtr", "nystroem"]
 
 
 @pytest.mark.parametrize("representation", ["rtr", "rff"])

@@ -12,7 +12,8 @@ from repro.experiments.kdml_method import KDML_METHODS
 from repro.experiments.plots import LOOKS, figure
 from repro.experiments.profiles import Context, Profile
 from repro.experiments.render import Line, by_cell, datasets_of, summarise, write_scores
-from repro.experiments.retrieval import load_parts, protocol_notes, tuned_studies
+from repro.experiments.retrieval import load_parts, protocol_notes, trials_of, tuned_studies
+from repro.experiments.tuning import Settings, Trial
 
 MARGIN = 0.5  # points of precision
 _METHODS = {method.name: method for method in KDML_METHODS}
@@ -20,13 +21,15 @@ _METHODS = {method.name: method for method in KDML_METHODS}
 
 def by_size(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     """Validation precision for each K, with the other settings as tuned."""
-    scores = []
-    for index in range(settings["validated"]):
+    scores = dict(settings["known"])
+    missing = [size for size in settings["sizes"] if size not in scores]
+    for index in range(settings["validated"] if missing else 0):
         parts = load_parts(dataset, split, {**settings, "fold": [index, settings["folds"]]})
         embed = _METHODS[method].embedder(parts.X, parts.y, parts.queries)
-        sized = ({**settings["chosen"], "n_components": size} for size in settings["sizes"])
-        scores.append([parts.precision(embed(each)) for each in sized])
-    return {"sizes": settings["sizes"], "precision": np.mean(scores, axis=0).tolist()}
+        for size in missing:
+            score = parts.precision(embed({**settings["chosen"], "n_components": size}))
+            scores[size] = scores.get(size, 0) + score / settings["validated"]
+    return {"sizes": settings["sizes"], "precision": [scores[size] for size in settings["sizes"]]}
 
 
 def plan(context: Context) -> list[Study]:
@@ -36,18 +39,30 @@ def plan(context: Context) -> list[Study]:
 
 def _with_sizes(study: Study, profile: Profile) -> Study:
     """Table 2's search, followed by a sweep of K in place of the test score."""
-    fits = profile.validated * len(profile.sizes)
-    seconds = 0.6 * fits * study.then_seconds
+    searched = profile.sizes if profile.exhaustive else [profile.n_components]
+    missing = [size for size in profile.sizes if size not in searched]
+    fits = profile.validated * len(missing)
+    work = profile.validated * sum(0.2 + size / profile.n_components for size in missing)
+    seconds = 0.6 * work * study.then_seconds
     sweep = {"sizes": list(profile.sizes), "folds": profile.folds, "validated": profile.validated}
 
     def then(results: list[Result]) -> Job:
         assert study.then is not None
         final = study.then(results)
-        return replace(
-            final, task=by_size, settings=final.settings | sweep, fits=fits, seconds=seconds
-        )
+        known = _known(trials_of(results), final.settings["chosen"])
+        settings = final.settings | sweep | {"known": known}
+        return replace(final, task=by_size, settings=settings, fits=fits, seconds=seconds)
 
     return Study(study.jobs, then, fits, seconds)
+
+
+def _known(trials: list[Trial], chosen: Settings) -> list[tuple[int, float]]:
+    """Each K that the search scored at the chosen settings, with its mean score over folds."""
+    scores = defaultdict(list)
+    for trial, score in trials:
+        if all(value == chosen[name] for name, value in trial.items() if name != "n_components"):
+            scores[(chosen | trial)["n_components"]].append(score)
+    return [(size, round(float(np.mean(each)), 4)) for size, each in scores.items()]
 
 
 def needed(result: Result) -> int:
@@ -66,6 +81,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         "the method's own best, with its other settings as tuned for Table 2. A poor method can "
         "need few functions: table3_precision.png shows the levels. The paper gives the K that "
         "it chose.",
+        *_grid_end_notes(outcomes),
         *protocol_notes(context.profile, outcomes),
     ]
 
@@ -77,6 +93,20 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
 
     title = "Table 3: the number of functions needed"
     return write_scores(context.out, "table3", title, outcomes, describe, notes, 0, "functions")
+
+
+def _grid_end_notes(outcomes: list[Outcome]) -> list[str]:
+    finals = [(each, each.results[-1]) for each in outcomes if not each.error]
+    notes = []
+    for end, word, other in ((0, "least", "fewer might do"), (-1, "largest", "more might help")):
+        cells = dict.fromkeys(
+            f"{outcome.method} on {outcome.dataset.name}"
+            for outcome, final in finals
+            if needed(final) == final["sizes"][end]
+        )
+        if cells:
+            notes.append(f"In some split the {word} K was taken, so {other}: {', '.join(cells)}.")
+    return notes
 
 
 def _plot(context: Context, outcomes: list[Outcome]) -> None:

@@ -90,6 +90,19 @@ def test_table3_follows_its_curves(run, tmp_path, monkeypatch):
     assert table.to_dict() == enough.groupby("method")["functions"].min().to_dict()
 
 
+def test_table3_takes_the_searched_size_from_the_search():
+    study = retrieval.tuned_studies(TINY, [tabular.uci("wine")], [METHODS["KDML-SFN-RTR"]])[0]
+    search = study.jobs[0]
+    results = [search.task(search.dataset, 0, search.method, search.settings)]
+    job = table3._with_sizes(study, TINY).then(results)
+    assert [size for size, _ in job.settings["known"]] == [TINY.n_components]
+    reused, refitted = (
+        job.task(job.dataset, 0, job.method, job.settings | change)["precision"]
+        for change in ({}, {"known": []})
+    )
+    assert reused == pytest.approx(refitted, abs=1e-4)
+
+
 def test_figure1_has_five_curves(run, tmp_path):
     write_cars(tmp_path / "data")
     curves = run("figure1").groupby("method")["mean"]

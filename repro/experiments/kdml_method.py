@@ -76,8 +76,8 @@ def kdml_seconds(shape: Shape, settings: Settings) -> float:
     if width is None:
         setup, products = 2 * n * n * shape.columns + n**3 / 3, 2 * n * n * size
     else:
-        setup = 3 * n * width * shape.columns + n * width**2 + width**3 / 3
-        products = (4 * n + 2 * width) * width * size
+        setup = 3 * n * width * shape.columns + n * width * min(n, width) + min(n, width) ** 3 / 3
+        products = 2 * n * n * size if width > n else (4 * n + 2 * width) * width * size
     iteration = (products + 3 * n * n * size) / FLOPS + 1.2e-9 * n * n + 2e-3
     return 0.7 * setup / FLOPS + settings["max_iter"] * iteration
 

@@ -10,7 +10,6 @@ from repro.experiments.profiles import Context
 from repro.experiments.render import Line, datasets_of, write_table
 from repro.experiments.runner import Run
 from repro.experiments.store import Store
-from repro.experiments.table2 import FOURIER_CAVEAT
 from repro.experiments.targets import TARGETS, load_target
 from repro.experiments.verdicts import weakest
 
@@ -58,8 +57,7 @@ def write_report(context: Context, store: Store) -> str:
         ]
         for line in lines
     ]
-    notes = _METHOD if context.profile.exhaustive else (*_METHOD, FOURIER_CAVEAT)
-    text = write_table(context.out, "verdicts", "Verdicts", header, rows, notes, lines, labels=4)
+    text = write_table(context.out, "verdicts", "Verdicts", header, rows, _METHOD, lines, labels=4)
     title = (
         f"# Reproduction report\n\nProfile: {context.profile.name}. "
         "`make report` writes this page from the records beside it.\n"

@@ -48,9 +48,14 @@ def as_codes(y: ArrayLike, n_rows: int) -> np.ndarray:
     return np.unique(labels, return_inverse=True)[1].astype(np.int32)
 
 
+def spread_rows(X: np.ndarray) -> np.ndarray:
+    """Under 126 evenly spaced rows."""
+    return X[:: max(1, len(X) // 63)]
+
+
 def robust_center(X: np.ndarray) -> np.ndarray:
     """Column medians of a sample of rows: a centre that an outlier cannot move."""
-    sample = X[:: max(1, len(X) // 63)]
+    sample = spread_rows(X)
     return np.sort(sample, axis=0)[len(sample) // 2] if len(X) else np.zeros(X.shape[1], X.dtype)
 
 

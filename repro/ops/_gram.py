@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repro.ops._arrays import as_floats, as_number, centered, robust_center
+from repro.ops._arrays import as_floats, as_number, centered, robust_center, spread_rows
 from repro.ops._elementary import exp_decay
 from repro.ops._jit import kernel
 from repro.ops._threads import TILE, blocks, for_each, upper_tiles
@@ -35,7 +35,7 @@ class RbfColumns:
 
     def __init__(self, Y: np.ndarray, gamma: float, n_jobs: int | None) -> None:
         self._raw, self._gamma = Y, gamma
-        self._center = None if _near_origin(Y, gamma) else robust_center(Y)
+        self._center = _useful_center(Y, gamma)
         self._scaled, self._norms = self._prepare(Y, n_jobs)
         # Long rows make the product the whole cost, and it runs best on large tiles.
         self._tile = TILE if Y.shape[1] < 512 else 2 * TILE
@@ -87,14 +87,14 @@ class RbfColumns:
         )
 
 
-def _near_origin(Y: np.ndarray, gamma: float) -> bool:
-    """Whether a centred and scaled copy of the rows would gain neither digits nor range."""
-    sample = np.ascontiguousarray(Y[:: max(1, len(Y) // 63)])
+def _useful_center(Y: np.ndarray, gamma: float) -> np.ndarray | None:
+    """The rows' centre, unless a centred and scaled copy would gain neither digits nor range."""
+    sample = np.ascontiguousarray(spread_rows(Y))
+    center = robust_center(sample)
     if not len(sample) or not 1e-12 < gamma < 1e12:
-        return False
+        return center
     with np.errstate(over="ignore", invalid="ignore"):
-        center, typical = robust_center(sample), np.median(_scaled_norms(sample, 1.0))
-        return bool(center @ center < 0.1 * typical)
+        return None if center @ center < 0.1 * np.median(_scaled_norms(sample, 1.0)) else center
 
 
 @kernel

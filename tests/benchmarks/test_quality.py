@@ -3,8 +3,6 @@
 Cars, Birds and R52 come from the data folder (``make bench LONG=1 DATA=...``).
 """
 
-import time
-
 import numpy as np
 import pytest
 from sklearn.decomposition import TruncatedSVD
@@ -21,6 +19,7 @@ from repro.experiments.method import Embedded, median_kernel
 from repro.experiments.retrieval import Parts, load_parts
 from repro.experiments.tuning import Axis, best_settings, decades, search_by_axis
 from tests.benchmarks.datasets import dataset_named
+from tests.benchmarks.ratios import timed
 
 pytestmark = pytest.mark.long
 
@@ -127,20 +126,12 @@ def test_the_papers_loss_on_all_of_cars(record):
 
 
 def test_the_cost_of_self_tuning(record):
-    parts, seconds = whole(dataset_named("cars"), 0), []
-
-    def timed(model):
-        started = time.perf_counter()
-        model.fit(parts.X, parts.y)
-        seconds.append(time.perf_counter() - started)
-        return model
-
+    parts = whole(dataset_named("cars"), 0)
     KDML().fit(parts.X[:1500], parts.y[:1500] % 5)  # load the compiled code
-    tuned = timed(KDML())
+    searching, tuned = timed(lambda: KDML().fit(parts.X, parts.y))
     names = "n_components", "alpha", "gamma", "threshold", "normalize"
-    fixed = timed(
-        KDML(max_iter=tuned.n_iter_, **{name: getattr(tuned, f"{name}_") for name in names})
-    )
+    fixed = KDML(max_iter=tuned.n_iter_, **{name: getattr(tuned, f"{name}_") for name in names})
+    fitting, _ = timed(lambda: fixed.fit(parts.X, parts.y))
     assert not fixed.trials_
-    record("KDML() on cars", "one fit with its settings", seconds[0] / seconds[1], at_most=4)
-    record("KDML() on cars", "wall time", seconds[0], unit="s")
+    record("KDML() on cars", "one fit with its settings", searching / fitting, at_most=4)
+    record("KDML() on cars", "wall time", searching, unit="s")

@@ -35,7 +35,7 @@ class Size(NamedTuple):
 # Q is a quarter of the rows, about the paper's least ratio: RFF has no saving to make above it.
 SIZES = {
     "quick": Size(600, 150, 20, 2),
-    "full": Size(2000, 500, 50, 3),
+    "full": Size(1200, 300, 30, 3),
     "paper": Size(8000, 2000, 200, 5),
 }
 TOLERANCE = 1e-4
@@ -77,9 +77,6 @@ def convergence(dataset: Dataset, split: int, method: str, settings: dict[str, A
 
 def plan(context: Context) -> list[Study]:
     size = SIZES[context.profile.name]
-    cost = 2 * kdml_seconds(
-        Shape(size.rows, 500, 0, 0), {"n_components": size.n_components, "max_iter": 250}
-    )
     shared = {
         "rows": [size.rows, 1],
         "n_features": size.n_features,
@@ -96,9 +93,9 @@ def plan(context: Context) -> list[Study]:
                     split,
                     name,
                     shared | {"alpha": _alpha(name)},
-                    revision=2 if _METHODS[name].representation == "rtr" else 1,
+                    revision=2,
                     fits=2,
-                    seconds=cost,
+                    seconds=_seconds(name, size),
                     alone=True,
                 )
             ]
@@ -107,6 +104,14 @@ def plan(context: Context) -> list[Study]:
         for dataset in context.datasets("retrieval")
         for split in range(size.repeats)
     ]
+
+
+def _seconds(method: str, size: Size) -> float:
+    """Nearly all of it is ADMM's, at about a dozen evaluations a round."""
+    exact = _METHODS[method].representation == "rtr"
+    width, rounds = (size.rows, 125) if exact else (size.n_features, 30)
+    settings = {"n_components": size.n_components, "n_features": width, "max_iter": 12 * rounds}
+    return kdml_seconds(Shape(size.rows, 500, 0, 0), settings)
 
 
 def _alpha(method: str) -> float:

@@ -152,7 +152,7 @@ def _mixed_space(widest: np.ndarray, weights: np.ndarray, n_jobs: int | None) ->
         n_jobs,
     )
     columns = landmark_map(gram, Kernel("precomputed"), np.arange(len(gram)), gram.dtype.name)
-    return DualSpace(columns, gram, n_jobs)
+    return DualSpace(columns, gram, None, n_jobs)
 
 
 def _embeddings(widest: np.ndarray, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.linalg import eigh, qr, solve_triangular
 
+from repro.core.copies import Copies
 from repro.core.features import FeatureMap, Features, gram_matrix, landmark_map
 from repro.core.kernels import Kernel, Matrix, indefinite_error
 from repro.core.lbfgs import Functions, Objective, Precondition
@@ -72,9 +73,15 @@ class DualSpace(Space):
 
     KA is also the embedding. The preconditioned gradient is ``D = (K/n + ε)⁻¹R``, and
     ``KD = n(R − εD)`` comes free, so an iteration costs one solve and no product with K.
+
+    Repeated rows give K a null space. A part of A in it changes no function, so nothing checks
+    its growth under LDD until rounding swamps G. Averaging R over ``copies`` keeps A out of it.
     """
 
-    def __init__(self, feature_map: FeatureMap, gram: np.ndarray, n_jobs: int | None) -> None:
+    def __init__(
+        self, feature_map: FeatureMap, gram: np.ndarray, copies: Copies | None, n_jobs: int | None
+    ) -> None:
+        self._copies = copies
         self.map, self.scale = feature_map, float(np.abs(gram.diagonal()).mean()) or 1.0
         self._gram, self._n_rows, self._n_jobs = SharedCholesky(gram, n_jobs), len(gram), n_jobs
 
@@ -113,6 +120,7 @@ class DualSpace(Space):
         shift = self._n_rows * self._shift(curvature, epsilon)
 
         def apply(gradient: np.ndarray) -> Functions:
+            gradient = self._copies.averaged(gradient) if self._copies else gradient
             stack = np.empty((2, *gradient.shape), gradient.dtype)
             try:
                 self._gram.solve(gradient, shift, out=stack[0])
@@ -134,7 +142,7 @@ class DualSpace(Space):
 
 def exact_space(X: Matrix, kernel: Kernel, dtype: str, n_jobs: int | None) -> DualSpace:
     landmarks = landmark_map(X, kernel, np.arange(X.shape[0]), dtype)
-    return DualSpace(landmarks, gram_matrix(landmarks, X, n_jobs), n_jobs)
+    return DualSpace(landmarks, gram_matrix(landmarks, X, n_jobs), Copies(X), n_jobs)
 
 
 class WideSpace(DualSpace):
@@ -142,7 +150,7 @@ class WideSpace(DualSpace):
 
     def __init__(self, feature_map: FeatureMap, X: Matrix, n_jobs: int | None) -> None:
         self._features = Features(feature_map).transform(X, n_jobs)
-        super().__init__(feature_map, row_products(self._features, n_jobs), n_jobs)
+        super().__init__(feature_map, row_products(self._features, n_jobs), Copies(X), n_jobs)
 
     def coefficients(self, functions: Functions) -> np.ndarray:
         return matmul(self._features.T, functions[0], self._n_jobs)

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from scipy.sparse import csr_matrix
 from sklearn.datasets import load_digits
 
 from repro import KDML
 from repro.core.admm import _State
+from repro.core.copies import Copies
 from repro.core.kdml import Pairs, Workspace, choose_representation
 from repro.core.kernels import Kernel
 from repro.core.lbfgs import pairing
@@ -92,6 +94,22 @@ def test_more_features_than_rows_reach_the_optimum_over_all_coefficients(regular
         )
     assert objective(model.coef_.ravel())[0] == pytest.approx(best, rel=1e-5)
     np.testing.assert_allclose(model.gram_, model.coef_.T @ model.coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_matrix])
+def test_copies_of_a_row_share_their_mean(form):
+    draw = np.random.default_rng(5)
+    rows, values = draw.integers(0, 2, (40, 4)).astype(float), draw.standard_normal((40, 3))
+    expected = [values[(rows == row).all(axis=1)].mean(axis=0) for row in rows]
+    np.testing.assert_allclose(Copies(form(rows)).averaged(values), expected)
+
+
+def test_ldd_keeps_out_of_the_null_space_of_repeated_rows():
+    digits, labels = load_digits(return_X_y=True)
+    rows, labels = np.r_[digits[:1000], digits[:20]], np.r_[labels[:1000], (labels[:20] + 1) % 10]
+    model = KDML(30, regularizer="ldd", alpha=1e-7, max_iter=60, tol=0, **PAPER | {"gamma": 1e-3})
+    coef = model.fit(rows, labels).coef_
+    assert np.linalg.norm(coef[:20] - coef[1000:]) < 0.05 * np.linalg.norm(coef)
 
 
 def test_row_products_match_numpy_across_tiles():

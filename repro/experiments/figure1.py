@@ -27,6 +27,14 @@ _ALPHAS = {
     "KDML-LDD-RTR": decades(-10, -4).values,
     _MAIN: decades(-11, -4, 0.5).values,
 }
+# A fit on all rows is costly, so the full profile keeps nearer the peak.
+_FULL_ALPHAS = {
+    "KDML": [0.0],
+    "KDML-SHN": decades(-9, -5).values,
+    "KDML-SFN-RTR": decades(-12, -7).values,
+    "KDML-LDD-RTR": decades(-9, -5).values,
+    _MAIN: decades(-11, -5).values,
+}
 
 
 def sweep(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
@@ -49,12 +57,15 @@ def plan(context: Context) -> list[Study]:
     """For each split, the main curve on validation rows (for the report), then the test curves."""
     profile, studies = context.profile, []
     fixed = _METHODS[_MAIN].fixed(profile) | {"width": 1.0}
-    validation = {"fold": [0, profile.folds], "alphas": {_MAIN: _ALPHAS[_MAIN][::2]}}
+    full = profile.name == "full"
+    alphas = _FULL_ALPHAS if full else _ALPHAS
+    validated = alphas[_MAIN][2:-2] if full else alphas[_MAIN][::2]
+    validation = {"fold": [0, profile.folds], "alphas": {_MAIN: validated}}
     for dataset in context.datasets("retrieval"):
         seconds = 0.7 * kdml_seconds(shape_of(dataset, profile), fixed)
         for split in splits_of(dataset, profile):
             jobs = []
-            for own in (validation, {"alphas": _ALPHAS}):
+            for own in (validation, {"alphas": alphas}):
                 settings: dict[str, Any] = {**row_limits(profile), "fixed": fixed, **own}
                 fits = sum(map(len, settings["alphas"].values()))
                 jobs.append(Job(sweep, dataset, split, _MAIN, settings, 1, fits, fits * seconds))
@@ -97,7 +108,8 @@ def _deviation(scores: np.ndarray) -> np.ndarray:
 def _draw(panel: Any, title: str, results: list[Result]) -> list[Line]:
     pairs, points = float(np.mean([result["pairs"] for result in results])), []
     plain = np.array([result["curves"]["KDML"]["precision"] for result in results])
-    for name, alphas in _ALPHAS.items():
+    for name in _ALPHAS:
+        alphas = results[0]["curves"][name]["alphas"]
         scores = np.array([result["curves"][name]["precision"] for result in results])
         mean, band = scores.mean(axis=0), _deviation(scores - plain)
         look, main = LOOKS[_METHODS[name].regularizer], name == _MAIN

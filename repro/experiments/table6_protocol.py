@@ -44,7 +44,7 @@ SIZES = {
         1, (3140, 1345), Stage(256, 512, 20_000, 15), Stage(100, 256, 6_000, 10), 450, 3
     ),
     "full": Sizes(
-        3, (None, None), Stage(500, 1024, 40_000, 25), Stage(200, 512, 15_000, 15), 750, 5
+        3, (None, None), Stage(256, 1024, 30_000, 20), Stage(100, 256, 8_000, 10), 750, 5
     ),
     "paper": Sizes(5, (None, None), _PAPER_STAGE, _PAPER_STAGE, None, 11),
 }

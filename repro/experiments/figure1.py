@@ -30,9 +30,9 @@ _ALPHAS = {
 # A fit on all rows is costly, so the full profile keeps nearer the peak.
 _FULL_ALPHAS = {
     "KDML": [0.0],
-    "KDML-SHN": decades(-9, -5).values,
-    "KDML-SFN-RTR": decades(-12, -7).values,
-    "KDML-LDD-RTR": decades(-9, -5).values,
+    "KDML-SHN": decades(-9, -6).values,
+    "KDML-SFN-RTR": decades(-12, -8).values,
+    "KDML-LDD-RTR": decades(-9, -6).values,
     _MAIN: decades(-11, -5).values,
 }
 

@@ -62,7 +62,7 @@ def plan(context: Context) -> list[Study]:
     validated = alphas[_MAIN][2:-2] if full else alphas[_MAIN][::2]
     validation = {"fold": [0, profile.folds], "alphas": {_MAIN: validated}}
     for dataset in context.datasets("retrieval"):
-        seconds = 0.7 * kdml_seconds(shape_of(dataset, profile), fixed)
+        seconds = kdml_seconds(shape_of(dataset, profile), fixed)
         for split in splits_of(dataset, profile):
             jobs = []
             for own in (validation, {"alphas": alphas}):

@@ -26,7 +26,7 @@ class Profile:
 
 PROFILES = {
     "quick": Profile("quick", 2, 1500, 2000, 4, 1, 50, (5, 10, 20, 50, 100), 8192, 30),
-    "full": Profile("full", 3, None, None, 4, 1, 200, (10, 25, 50, 100, 200), 20_480, 40),
+    "full": Profile("full", 3, None, None, 4, 1, 200, (25, 50, 100, 200), 20_480, 40),
     "paper": Profile(
         "paper", 5, None, None, 5, 5, 200, (50, 100, 200, 300, 400, 500), 4096, 200, True
     ),

@@ -4,6 +4,7 @@ The kernel's width is the median rule throughout. A width tuned for each split w
 split's curve along the α axis, and blur the peak.
 """
 
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         f"Profile: {profile.name} ({rows} training rows, which are the gallery). K = "
         f"{profile.n_components}, γ by the median rule. Means over splits.\nBands: ±1 deviation "
         "of the gain over no penalty. The paper's λ is α times the number of pairs."
-    )
+    ) + _grid_end_note(outcomes)
     summary = ["Figure 1: test precision@10 (%) against the penalty's weight", ""]
     with figure(context.out, "figure1", len(datasets), points, caption=caption, height=3.3) as axes:
         for panel, dataset in zip(axes.flat, datasets, strict=True):
@@ -99,6 +100,17 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
             )
         axes[0, 0].set_ylabel("test precision@10 (%)")
     return "\n".join(summary + failure_notes(outcomes))
+
+
+def _grid_end_note(outcomes: list[Outcome]) -> str:
+    ends = []
+    for dataset in datasets_of(outcomes):
+        own = [each for each in outcomes if each.dataset is dataset and not each.error]
+        for name in list(_ALPHAS)[1:] if own else []:
+            mean = np.mean([each.results[-1]["curves"][name]["precision"] for each in own], axis=0)
+            if mean.argmax() in (0, len(mean) - 1):
+                ends.append(f"{name} on {dataset.name}")
+    return "\n" + fill(f"Best at an end of its range: {', '.join(ends)}.", 100) if ends else ""
 
 
 def _deviation(scores: np.ndarray) -> np.ndarray:

@@ -106,8 +106,7 @@ class Workspace:
         def term(rows: Any) -> Term:
             return Term(rows, lambda Z, _: (0.0, (targets(rows) / self.n_rows).astype(Z.dtype)))
 
-        size = targets(slice(0, 1)).shape[1]
-        zero = self.space.functions(np.zeros((self.space.map.width, size), self.space.map.dtype))
+        zero = self.space.zeros(targets(slice(0, 1)).shape[1])
         loss = [term(slice(None))] if self._groups is None else list(map(term, self._groups))
         return self.space.preconditioner(0, ridge / self.n_rows)(
             self.space.data_term(loss)(zero)[1]

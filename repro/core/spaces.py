@@ -50,6 +50,10 @@ class Space(ABC):
     def functions(self, coefficients: np.ndarray) -> Functions:
         """The inverse of ``coefficients``."""
 
+    @abstractmethod
+    def zeros(self, count: int) -> Functions:
+        """Functions that are zero everywhere."""
+
     def refreshed(self, functions: Functions) -> Functions:
         """The same functions, without the rounding that a solver's updates have gathered."""
         return functions
@@ -91,6 +95,9 @@ class DualSpace(Space):
 
     def functions(self, coefficients: np.ndarray) -> Functions:
         return self._stack(coefficients)
+
+    def zeros(self, count: int) -> Functions:
+        return np.zeros((2, self._n_rows, count), self.map.dtype)
 
     def refreshed(self, functions: Functions) -> Functions:
         return self._stack(functions[0])
@@ -157,8 +164,6 @@ class WideSpace(DualSpace):
 
     def functions(self, coefficients: np.ndarray) -> Functions:
         """Their part that the rows span, less what is too faint to tell from rounding."""
-        if not coefficients.any():
-            return np.zeros((2, self._n_rows, coefficients.shape[1]), self.map.dtype)
         values = matmul(self._features, coefficients.astype(self.map.dtype), self._n_jobs)
         return self._stack(self._gram.solve(values, self._n_rows * self._shift(0, 0)))
 
@@ -262,6 +267,9 @@ class PrimalSpace(Space):
         return (coefficients if whitening is None else solve_triangular(whitening, coefficients))[
             None
         ]
+
+    def zeros(self, count: int) -> Functions:
+        return np.zeros((1, self._features.width, count), self.map.dtype)
 
     def sample_values(self, functions: Functions) -> np.ndarray:
         coefficients = self.coefficients(functions)

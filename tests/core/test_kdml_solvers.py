@@ -23,6 +23,25 @@ X = rng.standard_normal((30, 4)) + np.eye(4)[y]
 PAPER = {"threshold": 0.0, "normalize": False, "gamma": 0.3}
 
 
+def plain_objective(features, regularizer, threshold):
+    def objective(flat):
+        W = flat.reshape(-1, 3)
+        loss, slopes = twins.kdml_loss_grad(features @ W, y, threshold)
+        penalty, slope = REGULARIZERS[regularizer].penalty(W.T @ W)
+        return loss + 1e-3 * penalty, (features.T @ slopes + 2e-3 * W @ slope).ravel()
+
+    return objective
+
+
+@blas_threads(1)
+def least_value(objective, starts):
+    """SciPy's best over several starts, since there are local minima."""
+    options = {"ftol": 1e-13, "gtol": 1e-9}
+    return min(
+        minimize(objective, x, jac=True, method="L-BFGS-B", options=options).fun for x in starts
+    )
+
+
 @pytest.mark.parametrize(
     ("representation", "width"), [("rtr", 0), ("rff", 20), ("rff", 90), ("nystroem", 20)]
 )
@@ -46,18 +65,8 @@ def test_objective_gradient_matches_finite_differences(representation, width, re
 @blas_threads(1)
 def test_lbfgs_reaches_an_independent_optimum(regularizer, threshold):
     features = np.linalg.cholesky(twins.rbf_gram(X, X, 0.3))
-
-    def objective(flat):
-        W = flat.reshape(30, 3)
-        loss, slopes = twins.kdml_loss_grad(features @ W, y, threshold)
-        penalty, slope = REGULARIZERS[regularizer].penalty(W.T @ W)
-        return loss + 1e-3 * penalty, (features.T @ slopes + 2e-3 * W @ slope).ravel()
-
-    starts = np.random.default_rng(2).standard_normal((6, 90)) / 3  # there are local minima
-    options = {"ftol": 1e-13, "gtol": 1e-9}
-    best = min(
-        minimize(objective, x, jac=True, method="L-BFGS-B", options=options).fun for x in starts
-    )
+    starts = np.random.default_rng(2).standard_normal((6, 90)) / 3
+    best = least_value(plain_objective(features, regularizer, threshold), starts)
     model = KDML(
         3,
         regularizer=regularizer,
@@ -79,19 +88,8 @@ def test_more_features_than_rows_reach_the_optimum_over_all_coefficients(regular
     model = KDML(3, regularizer=regularizer, alpha=1e-3, representation="rff", n_features=90)
     model.set_params(tol=1e-9, max_iter=999, **PAPER).fit(X, y)
     features = model.feature_map_.project(X, None, 1)
-
-    def objective(flat):
-        W = flat.reshape(90, 3)
-        loss, slopes = twins.kdml_loss_grad(features @ W, y, 0.0)
-        penalty, slope = REGULARIZERS[regularizer].penalty(W.T @ W)
-        return loss + 1e-3 * penalty, (features.T @ slopes + 2e-3 * W @ slope).ravel()
-
-    starts = np.random.default_rng(2).standard_normal((6, 270)) / 5
-    options = {"ftol": 1e-13, "gtol": 1e-9}
-    with blas_threads(1):
-        best = min(
-            minimize(objective, x, jac=True, method="L-BFGS-B", options=options).fun for x in starts
-        )
+    objective = plain_objective(features, regularizer, 0.0)
+    best = least_value(objective, np.random.default_rng(2).standard_normal((6, 270)) / 5)
     assert objective(model.coef_.ravel())[0] == pytest.approx(best, rel=1e-5)
     np.testing.assert_allclose(model.gram_, model.coef_.T @ model.coef_, atol=1e-8)
 

@@ -19,8 +19,8 @@ _HOMES = {
     "precision_at_k": "repro.core.metrics",
     "recall_at_k": "repro.core.metrics",
     "map_at_r": "repro.core.metrics",
-    "save": "repro.estimators.persistence",
-    "load": "repro.estimators.persistence",
+    "save": "repro.persistence.model_file",
+    "load": "repro.persistence.model_file",
 }
 __all__ = list(_HOMES)
 

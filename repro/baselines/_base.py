@@ -9,12 +9,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.extmath import row_norms
 
 from repro.baselines._spaces import make_space
-from repro.core.features import LandmarkMap, LinearMap
-from repro.core.kdml import choose_representation
-from repro.core.kernels import Kernel, Matrix, resolve_kernel
-from repro.core.lbfgs import Solution
+from repro.core.features.kernels import Kernel, Matrix, resolve_kernel
+from repro.core.features.maps import LandmarkMap, LinearMap
+from repro.core.features.spaces import Space
+from repro.core.kdml.workspace import choose_representation
 from repro.core.metrics import nearest
-from repro.core.spaces import Space
+from repro.core.solvers.lbfgs import Solution
 from repro.estimators.base import AUTO, NON_NEGATIVE, POSITIVE, KernelEmbedding, Rule
 from repro.ops._arrays import robust_center
 from repro.ops._threads import blas_threads

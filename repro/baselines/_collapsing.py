@@ -6,8 +6,8 @@ import numpy as np
 
 from repro.baselines._base import GAMMA, KernelBaseline, NeighborVote
 from repro.baselines._spaces import component_count, descend, principal_start
-from repro.core.kernels import Matrix
-from repro.core.spaces import Space
+from repro.core.features.kernels import Matrix
+from repro.core.features.spaces import Space
 from repro.estimators.base import AUTO, COUNT, NON_NEGATIVE
 from repro.ops._row_losses import collapse_loss
 

@@ -13,8 +13,8 @@ from repro.baselines._pairs import (
 from repro.baselines._spaces import (
     principal_coordinates,
 )
-from repro.core.kernels import Matrix
-from repro.core.spaces import Space
+from repro.core.features.kernels import Matrix
+from repro.core.features.spaces import Space
 from repro.estimators.base import COUNT, POSITIVE
 
 

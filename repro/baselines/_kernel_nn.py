@@ -6,8 +6,8 @@ import numpy as np
 
 from repro.baselines._base import GAMMA, KernelBaseline, NeighborVote
 from repro.baselines._spaces import LANDMARKS
-from repro.core.features import landmark_map, working_dtype
-from repro.core.kernels import Matrix
+from repro.core.features.kernels import Matrix
+from repro.core.features.maps import landmark_map, working_dtype
 from repro.core.memory import require_memory
 from repro.estimators.base import COUNT
 

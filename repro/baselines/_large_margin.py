@@ -7,9 +7,9 @@ from scipy.sparse import issparse
 
 from repro.baselines._base import GAMMA, Baseline, KernelBaseline, LinearBaseline, NeighborVote
 from repro.baselines._spaces import Evaluate, component_count, descend, principal_start
-from repro.core.features import gram_matrix, landmark_map
-from repro.core.kernels import Kernel, Matrix
-from repro.core.spaces import Space
+from repro.core.features.kernels import Kernel, Matrix
+from repro.core.features.maps import gram_matrix, landmark_map
+from repro.core.features.spaces import Space
 from repro.estimators.base import AUTO, COUNT, NON_NEGATIVE, POSITIVE
 from repro.ops._neighbors import search
 from repro.ops._row_losses import margin_loss

@@ -15,13 +15,13 @@ from repro.baselines._spaces import (
     principal_start,
     typical_distance,
 )
-from repro.core.kernels import Matrix
-from repro.core.lbfgs import Functions, lbfgs
-from repro.core.losses import Term, pair_loss
-from repro.core.spaces import Space
+from repro.core.features.kernels import Matrix
+from repro.core.features.spaces import Space
+from repro.core.solvers.lbfgs import Functions, lbfgs
+from repro.core.targets.losses import Term, pair_loss
 from repro.estimators.base import AUTO, COUNT, NON_NEGATIVE, POSITIVE
-from repro.ops._pair_list import pair_distances, pair_gradient
-from repro.ops._pair_loss import all_pairs_loss, balanced_weights, count_pairs, threshold_loss
+from repro.ops._pairs.listed import pair_distances, pair_gradient
+from repro.ops._pairs.loss import all_pairs_loss, balanced_weights, count_pairs, threshold_loss
 
 _RULES = {"n_components": AUTO | COUNT, "max_iter": COUNT, "tol": NON_NEGATIVE}
 _LDML_START = 4.0  # the median squared distance, and so the first threshold

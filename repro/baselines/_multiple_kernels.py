@@ -19,10 +19,10 @@ from repro.baselines._spaces import (
     descend,
     principal_start,
 )
-from repro.core.features import gram_matrix, landmark_map, working_dtype
-from repro.core.kernels import Kernel, Matrix, resolve_kernel
+from repro.core.features.kernels import Kernel, Matrix, resolve_kernel
+from repro.core.features.maps import gram_matrix, landmark_map, working_dtype
+from repro.core.features.spaces import DualSpace
 from repro.core.memory import require_memory
-from repro.core.spaces import DualSpace
 from repro.estimators.base import AUTO, COUNT, NON_NEGATIVE, encode_labels
 from repro.ops._threads import blocks, for_each, ordered_map
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from repro.ops._pair_list import pair_gradient
-from repro.ops._pair_loss import count_pairs
+from repro.ops._pairs.listed import pair_gradient
+from repro.ops._pairs.loss import count_pairs
 
 
 def sample_pairs(

@@ -7,7 +7,8 @@ from scipy.linalg import cho_factor, cho_solve
 
 from repro.baselines._base import GAMMA, KernelBaseline
 from repro.baselines._spaces import LANDMARKS
-from repro.core.features import (
+from repro.core.features.kernels import Matrix
+from repro.core.features.maps import (
     REPRESENTATIONS,
     Features,
     fit_features,
@@ -16,8 +17,7 @@ from repro.core.features import (
     uses_input,
     working_dtype,
 )
-from repro.core.kdml import choose_representation
-from repro.core.kernels import Matrix
+from repro.core.kdml.workspace import choose_representation
 from repro.core.metrics import unit_rows
 from repro.estimators.base import BOOLEAN, COUNT, POSITIVE, one_of
 from repro.ops._threads import blas_threads, blocks, ordered_map, thread_count

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from repro.core.features import fit_features, uses_input, working_dtype
-from repro.core.kdml import choose_representation
-from repro.core.kernels import Kernel, Matrix, median_squared_distance
-from repro.core.lbfgs import Functions, Precondition, Solution
-from repro.core.losses import Term
-from repro.core.problem import Problem, solve_lbfgs
+from repro.core.features.kernels import Kernel, Matrix, median_squared_distance
+from repro.core.features.maps import fit_features, uses_input, working_dtype
+from repro.core.features.spaces import PrimalSpace, Space, exact_space
+from repro.core.kdml.workspace import choose_representation
 from repro.core.regularizers import REGULARIZERS
-from repro.core.spaces import PrimalSpace, Space, exact_space
+from repro.core.solvers.lbfgs import Functions, Precondition, Solution
+from repro.core.solvers.problem import Problem, solve_lbfgs
+from repro.core.targets.losses import Term
 
 LANDMARKS = 2000  # where there are too many rows for the exact Gram matrix
 _SAMPLE = 200

@@ -12,11 +12,11 @@ from repro.baselines._spaces import (
     principal_coordinates,
     square_root,
 )
-from repro.core.kernels import Matrix
-from repro.core.spaces import Space
+from repro.core.features.kernels import Matrix
+from repro.core.features.spaces import Space
 from repro.estimators.base import COUNT, NON_NEGATIVE, POSITIVE
-from repro.ops._pair_list import pair_distances
-from repro.ops._pair_products import pair_products
+from repro.ops._pairs.listed import pair_distances
+from repro.ops._pairs.products import pair_products
 
 _CHECK_EVERY = 10
 

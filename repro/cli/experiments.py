@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from repro.experiments.targets import TARGETS
+from repro.experiments.studies.registry import TARGETS
 
 _OPTIONS = (
     click.option(

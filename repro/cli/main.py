@@ -9,8 +9,8 @@ import click
 from repro import __version__
 from repro.cli import experiments
 from repro.cli.data import data
-from repro.cli.model_commands import evaluate, fit, neighbors, predict, transform
-from repro.cli.model_compare import compare
+from repro.cli.models.commands import evaluate, fit, neighbors, predict, transform
+from repro.cli.models.compare import compare
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})

@@ -10,13 +10,13 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from repro.data.dataset import DataError, data_folder
-from repro.experiments.executors import open_executor
-from repro.experiments.jobs import Job
+from repro.experiments.engine.executors import open_executor
+from repro.experiments.engine.jobs import Job
+from repro.experiments.engine.runner import Cost, Run, total
+from repro.experiments.engine.store import Store
 from repro.experiments.profiles import PROFILES, Context
-from repro.experiments.report import write_report
-from repro.experiments.runner import Cost, Run, total
-from repro.experiments.store import Store
-from repro.experiments.targets import load_target
+from repro.experiments.report.page import write_report
+from repro.experiments.studies.registry import load_target
 from repro.ops._threads import thread_count
 
 

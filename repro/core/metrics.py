@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repro.core.kernels import dense
+from repro.core.features.kernels import dense
 from repro.ops._arrays import as_codes, as_floats, centered, robust_center
 from repro.ops._neighbors import search, unit_scale
 from repro.ops._threads import blocks, ordered_map

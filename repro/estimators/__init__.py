@@ -1,1 +1,1 @@
-"""KDML, KCR, KSC, their shared base, and saving and loading."""
+"""KDML, KCR, KSC, and their shared base."""

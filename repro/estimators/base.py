@@ -11,8 +11,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from repro.core.features import FeatureMap
-from repro.core.kernels import Matrix
+from repro.core.features.kernels import Matrix
+from repro.core.features.maps import FeatureMap
 from repro.ops._threads import thread_count
 
 

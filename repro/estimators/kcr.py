@@ -12,7 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
-from repro.core.features import (
+from repro.core.features.kernels import Kernel, Matrix, resolve_kernel
+from repro.core.features.maps import (
     REPRESENTATIONS,
     Features,
     LandmarkMap,
@@ -25,7 +26,6 @@ from repro.core.kcr.lowrank import Start, solve_lowrank
 from repro.core.kcr.problem import Problem, Solution
 from repro.core.kcr.rules import RULES, vote_shares
 from repro.core.kcr.subgradient import solve_subgradient
-from repro.core.kernels import Kernel, Matrix, resolve_kernel
 from repro.core.memory import require_memory
 from repro.core.progress import progress_bar
 from repro.estimators.base import (

@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from repro.core.features import REPRESENTATIONS, require_gram_memory, uses_input
-from repro.core.holdout import calibrate, make_folds
-from repro.core.kdml import (
+from repro.core.features.kernels import Kernel, Matrix, resolve_kernel
+from repro.core.features.maps import REPRESENTATIONS, require_gram_memory, uses_input
+from repro.core.kdml.recipe import Recipe, prepare
+from repro.core.kdml.search import EXPECTED_TRIALS, Choice, Search
+from repro.core.kdml.workspace import (
     EXACT_ROWS,
     SOLVERS,
     Pairs,
@@ -19,13 +21,11 @@ from repro.core.kdml import (
     choose_representation,
     exact_bytes,
 )
-from repro.core.kdml_recipe import Recipe, prepare
-from repro.core.kdml_search import EXPECTED_TRIALS, Choice, Search
-from repro.core.kernels import Kernel, Matrix, resolve_kernel
-from repro.core.lbfgs import Functions
 from repro.core.metrics import unit_rows
 from repro.core.progress import progress_bar
 from repro.core.regularizers import REGULARIZERS
+from repro.core.solvers.lbfgs import Functions
+from repro.core.targets.holdout import calibrate, make_folds
 from repro.estimators.base import (
     AUTO,
     BOOLEAN,
@@ -35,7 +35,7 @@ from repro.estimators.base import (
     KernelEmbedding,
     one_of,
 )
-from repro.ops._pair_list import pair_distances
+from repro.ops._pairs.listed import pair_distances
 from repro.ops._threads import blas_threads
 
 _FEATURES = 2048

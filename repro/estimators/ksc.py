@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.utils import Tags
 
-from repro.core.dictionary_step import SOLVERS, Coding, Penalties, balanced_alpha
-from repro.core.features import (
+from repro.core.features.kernels import Matrix, resolve_kernel
+from repro.core.features.maps import (
     REPRESENTATIONS,
     Features,
     LinearMap,
@@ -19,11 +19,11 @@ from repro.core.features import (
     uses_input,
     working_dtype,
 )
-from repro.core.kernels import Matrix, resolve_kernel
+from repro.core.ksc.dictionary_step import SOLVERS, Coding, Penalties, balanced_alpha
+from repro.core.ksc.learner import DictionaryLearner, Step
 from repro.core.memory import require_memory
 from repro.core.progress import Advance, progress_bar
 from repro.core.regularizers import REGULARIZERS
-from repro.core.sparse_coding import DictionaryLearner, Step
 from repro.estimators.base import (
     AUTO,
     BOOLEAN,

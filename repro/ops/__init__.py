@@ -8,6 +8,6 @@ from repro.ops._active_set import kcr_active_set
 from repro.ops._fourier import rff_project
 from repro.ops._gram import rbf_gram
 from repro.ops._lasso import lasso_gram
-from repro.ops._pair_loss import kdml_loss_grad
+from repro.ops._pairs.loss import kdml_loss_grad
 
 __all__ = ["kcr_active_set", "kdml_loss_grad", "lasso_gram", "rbf_gram", "rff_project"]

@@ -13,7 +13,7 @@ from numba.core.caching import FunctionCache
 _FLAGS = {"contract", "reassoc", "nsz", "arcp"}
 
 _SOURCES = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 ).hexdigest()
 
 

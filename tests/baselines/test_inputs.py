@@ -11,7 +11,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from repro import load, precision_at_k, save
 from repro.baselines import KMLCC, KRR, LMNN, MKDML, PCCA, KernelNN
-from repro.core import kdml, memory
+from repro.core import memory
+from repro.core.kdml import workspace as kdml
 from tests.baselines.cases import ALL, blobs, fit
 
 each = pytest.mark.parametrize("estimator", ALL)

@@ -12,11 +12,11 @@ from sklearn.neighbors import NearestNeighbors, NeighborhoodComponentsAnalysis
 from threadpoolctl import threadpool_limits
 
 from repro import KDML, precision_at_k
-from repro.core import losses
-from repro.core.kdml import Workspace
-from repro.core.spaces import EPSILON
-from repro.experiments.method import Embedded, median_kernel
-from repro.experiments.retrieval import load_parts
+from repro.core.features.spaces import EPSILON
+from repro.core.kdml.workspace import Workspace
+from repro.core.targets import losses
+from repro.experiments.methods.method import Embedded, median_kernel
+from repro.experiments.studies.retrieval import load_parts
 from repro.ops import rbf_gram
 from repro.ops._threads import blas_threads, thread_count
 from tests.benchmarks.datasets import dataset_named

@@ -14,9 +14,9 @@ from repro.core.kcr.lowrank import solve_lowrank
 from repro.core.kcr.subgradient import solve_subgradient
 from repro.data import tabular
 from repro.data.splits import split_rows
-from repro.experiments.kcr_pictures import default_problem
+from repro.experiments.studies.kcr.pictures import default_problem
 from repro.ops import kcr_active_set, rbf_gram
-from repro.ops._hinge import hinge_pull, hinge_sums
+from repro.ops._hinges.sums import hinge_pull, hinge_sums
 from tests.benchmarks.memory import peak_bytes
 from tests.benchmarks.ratios import timed
 from tests.core.kcr_sdp import solve_sdp

@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from repro import precision_at_k
 from repro.ops import kdml_loss_grad, rbf_gram, rff_project
-from repro.ops._pair_list import pair_distances, pair_gradient
+from repro.ops._pairs.listed import pair_distances, pair_gradient
 
 
 def normal(*shape, seed=0):

@@ -12,7 +12,7 @@ from repro import KSC, SpatialPyramid
 from repro.data import image_sets
 from repro.data.dataset import data_folder
 from repro.data.descriptors import SiftGrid
-from repro.experiments.table6_jobs import evaluate_coders, search_coders
+from repro.experiments.studies.table6.jobs import evaluate_coders, search_coders
 from repro.ops import lasso_gram
 from repro.ops._sift import dense_sift, patch_starts
 from repro.ops._threads import ordered_map

@@ -13,11 +13,11 @@ from repro import KDML, precision_at_k
 from repro.baselines import KRR
 from repro.core.metrics import unit_rows
 from repro.core.sampling import fold, stratified
+from repro.core.search import Axis, best_settings, decades, search_by_axis
 from repro.data import tabular
 from repro.data.splits import generator, split_count
-from repro.experiments.method import Embedded, median_kernel
-from repro.experiments.retrieval import Parts, load_parts
-from repro.experiments.tuning import Axis, best_settings, decades, search_by_axis
+from repro.experiments.methods.method import Embedded, median_kernel
+from repro.experiments.studies.retrieval import Parts, load_parts
 from tests.benchmarks.datasets import dataset_named
 from tests.benchmarks.ratios import timed
 

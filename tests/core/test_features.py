@@ -3,8 +3,8 @@ import pytest
 from scipy.sparse import csr_matrix
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from repro.core.features import fit_features
-from repro.core.kernels import Kernel, resolve_kernel
+from repro.core.features.kernels import Kernel, resolve_kernel
+from repro.core.features.maps import fit_features
 
 X = np.random.default_rng(0).random((40, 5))
 

@@ -5,13 +5,13 @@ from scipy.sparse import csr_matrix
 from sklearn.datasets import load_digits
 
 from repro import KDML
-from repro.core.admm import _State
-from repro.core.copies import Copies
-from repro.core.kdml import Pairs, Workspace, choose_representation
-from repro.core.kernels import Kernel
-from repro.core.lbfgs import pairing
-from repro.core.losses import label_loss, pair_groups, pair_loss
+from repro.core.features.copies import Copies
+from repro.core.features.kernels import Kernel
+from repro.core.kdml.workspace import Pairs, Workspace, choose_representation
 from repro.core.regularizers import REGULARIZERS
+from repro.core.solvers.admm import _State
+from repro.core.solvers.lbfgs import pairing
+from repro.core.targets.losses import label_loss, pair_groups, pair_loss
 from repro.ops import kdml_loss_grad
 from repro.ops._products import row_products
 from repro.ops._threads import blas_threads
@@ -116,7 +116,7 @@ def test_row_products_match_numpy_across_tiles():
 
 
 def test_auto_leaves_admm_room_for_its_factor(monkeypatch):
-    monkeypatch.setattr("repro.core.kdml.memory_limit", lambda: 4e9)
+    monkeypatch.setattr("repro.core.kdml.workspace.memory_limit", lambda: 4e9)
     chosen = [choose_representation("auto", 10_000, solver) for solver in ("lbfgs", "admm")]
     assert chosen == ["rtr", "nystroem"]
 

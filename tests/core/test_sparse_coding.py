@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from repro.core.dictionary_step import (
+from repro.core.ksc.dictionary_step import (
     SOLVERS,
     Penalties,
     dictionary_problem,
     sweep_unit_ball,
     update_atoms,
 )
-from repro.core.problem import solve_lbfgs
+from repro.core.ksc.learner import DictionaryLearner
 from repro.core.regularizers import REGULARIZERS
-from repro.core.sparse_coding import DictionaryLearner
+from repro.core.solvers.problem import solve_lbfgs
 from repro.ops import lasso_gram
 
 ROWS = np.random.default_rng(0).standard_normal((4200, 7))

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from repro import KSC, SpatialPyramid, list_images
-from repro.core.features import LandmarkMap
+from repro.core.features.maps import LandmarkMap
 from repro.data.dataset import DataError
 from repro.data.descriptors import SiftGrid
 from repro.data.pyramid import Encoder

@@ -15,8 +15,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from repro import KDML, precision_at_k
-from repro.core import holdout, kdml, spaces
+from repro.core.features import spaces
+from repro.core.kdml import workspace as kdml
 from repro.core.metrics import nearest
+from repro.core.targets import holdout
 
 y = np.arange(60) % 3
 X = np.random.default_rng(0).standard_normal((60, 4)) + 1.5 * np.eye(4)[y]

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import StandardScaler
 
 from repro import KCR, KDML, load, save
-from repro.estimators import persistence
+from repro.persistence import model_file as persistence
 from tests.estimators.fixtures.write_fixtures import as_form, estimators, fitted, outputs, sample
 
 X, Y = sample(0, 36)

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from repro.experiments.baseline_methods import BASELINE_METHODS
-from repro.experiments.method import Shape
-from repro.experiments.methods import METHODS
+from repro.experiments.methods.baselines import BASELINE_METHODS
+from repro.experiments.methods.method import Shape
+from repro.experiments.methods.registry import METHODS
 from repro.experiments.profiles import PROFILES
-from repro.experiments.render import published
+from repro.experiments.render.tables import published
 from tests.baselines.cases import blobs
 
 SHAPE = Shape(40, 250, 3, 250)

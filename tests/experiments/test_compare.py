@@ -12,9 +12,9 @@ from scipy.spatial.distance import cdist
 
 from repro.cli.main import cli
 from repro.data.files.training import Roles, read_training_rows
-from repro.experiments.compare import BASELINE, DEFAULT, compare, method_names
-from repro.experiments.compare_page import render_page
-from repro.experiments.methods import METHODS
+from repro.experiments.compare.page import render_page
+from repro.experiments.compare.scores import BASELINE, DEFAULT, compare, method_names
+from repro.experiments.methods.registry import METHODS
 
 LABELS = ["<script>alert(1)</script>", r"$\frac$ & co", "猫"]
 

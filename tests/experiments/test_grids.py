@@ -1,6 +1,6 @@
 from repro.data import tabular
-from repro.experiments.grids import describe, searches
-from repro.experiments.jobs import Outcome
+from repro.experiments.engine.jobs import Outcome
+from repro.experiments.report.grids import describe, searches
 
 
 def test_a_choice_at_an_end_is_counted_against_its_own_search():

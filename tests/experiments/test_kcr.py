@@ -6,10 +6,11 @@ import pytest
 
 from repro.data import registry, tabular
 from repro.data.splits import split_rows
-from repro.experiments import kcr, kcr_pictures
-from repro.experiments.jobs import Outcome
-from repro.experiments.kcr_methods import CLASSIFIERS
+from repro.experiments.engine.jobs import Outcome
+from repro.experiments.methods.classifiers import CLASSIFIERS
 from repro.experiments.profiles import PROFILES, Context
+from repro.experiments.studies.kcr import pictures as kcr_pictures
+from repro.experiments.studies.kcr import study as kcr
 
 
 @pytest.fixture

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from repro.core.search import Axis, at_grid_end, best_settings, decades, search_by_axis
 from repro.data import tabular
-from repro.experiments.executors import InlineExecutor, LocalExecutor
-from repro.experiments.jobs import Job, Study
-from repro.experiments.render import write_table
-from repro.experiments.runner import Run
-from repro.experiments.store import Store
-from repro.experiments.tuning import Axis, at_grid_end, best_settings, decades, search_by_axis
+from repro.experiments.engine.executors import InlineExecutor, LocalExecutor
+from repro.experiments.engine.jobs import Job, Study
+from repro.experiments.engine.runner import Run
+from repro.experiments.engine.store import Store
+from repro.experiments.render.tables import write_table
 from tests.experiments.tasks import double
 
 IRIS = tabular.uci("iris")

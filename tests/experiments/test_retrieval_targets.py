@@ -12,11 +12,11 @@ from repro import KDML
 from repro.cli.running import run_targets
 from repro.data import tabular
 from repro.data.splits import split_rows
-from repro.experiments import retrieval, table2, table3, table5
-from repro.experiments.method import Method
-from repro.experiments.methods import METHODS
+from repro.experiments.methods.method import Method
+from repro.experiments.methods.registry import METHODS
 from repro.experiments.profiles import PROFILES, Context
-from repro.experiments.render import published
+from repro.experiments.render.tables import published
+from repro.experiments.studies import retrieval, table2, table3, table5
 from tests.experiments.miniature import write_cars, write_r52
 from tests.experiments.tiny import TINY
 

@@ -10,13 +10,14 @@ from repro.data import registry
 from repro.data.descriptors import SiftGrid
 from repro.data.image_sets import Images
 from repro.data.splits import split_rows
-from repro.experiments import table6, table6_protocol
-from repro.experiments.executors import InlineExecutor
+from repro.experiments.engine.executors import InlineExecutor
+from repro.experiments.engine.runner import Run
+from repro.experiments.engine.store import Store
 from repro.experiments.profiles import PROFILES, Context
-from repro.experiments.render import published
-from repro.experiments.runner import Run
-from repro.experiments.store import Store
-from repro.experiments.table6_protocol import FAMILIES, Sizes, Stage, finalists, searches
+from repro.experiments.render.tables import published
+from repro.experiments.studies.table6 import protocol as table6_protocol
+from repro.experiments.studies.table6 import study as table6
+from repro.experiments.studies.table6.protocol import FAMILIES, Sizes, Stage, finalists, searches
 from tests.data.test_pyramid import write_stripes
 
 TINY = Sizes(1, (None, None), Stage(8, 24, 200, 2), Stage(6, 16, 100, 1), 15, 3)

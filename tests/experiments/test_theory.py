@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 
 from repro.data import tabular
-from repro.experiments import table2, theory
+from repro.experiments.engine.runner import Run
+from repro.experiments.engine.store import Store
 from repro.experiments.profiles import PROFILES, Context
-from repro.experiments.runner import Run
-from repro.experiments.store import Store
+from repro.experiments.studies import table2
+from repro.experiments.studies.theory import study as theory
 
 TINY = replace(PROFILES["quick"], n_components=3, max_iter=4)
 

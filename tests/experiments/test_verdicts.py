@@ -7,11 +7,11 @@ import pytest
 
 from repro.data import tabular
 from repro.data.splits import split_rows
-from repro.experiments.jobs import Outcome, pack
-from repro.experiments.methods import METHODS
+from repro.experiments.engine.jobs import Outcome, pack
+from repro.experiments.methods.registry import METHODS
 from repro.experiments.profiles import PROFILES, Context
-from repro.experiments.report import judge
-from repro.experiments.verdicts import HOLDS, REVERSED, UNCLEAR, paired
+from repro.experiments.report.page import judge
+from repro.experiments.report.verdicts import HOLDS, REVERSED, UNCLEAR, paired
 
 
 def test_the_interval_covers_a_true_zero_about_95_times_in_100():

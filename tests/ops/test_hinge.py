@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
-from repro.ops import _hinge_descent, kcr_active_set
-from repro.ops._hinge import hinge_pull, hinge_sums
-from repro.ops._hinge_form import laplacian_form
+from repro.ops import kcr_active_set
+from repro.ops._hinges import descent as _hinge_descent
+from repro.ops._hinges.form import laplacian_form
+from repro.ops._hinges.sums import hinge_pull, hinge_sums
 from tests.ops import hinge_twins as twins
 
 

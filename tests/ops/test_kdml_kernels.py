@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from repro.ops import kdml_loss_grad, rbf_gram, rff_project
 from repro.ops._cholesky import SharedCholesky
-from repro.ops._pair_list import pair_distances, pair_gradient
+from repro.ops._pairs.listed import pair_distances, pair_gradient
 from repro.ops._products import matmul
 from tests.ops import twins
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from repro.ops._logdet import logdet_sweep
-from repro.ops._pair_products import pair_products
+from repro.ops._pairs.products import pair_products
 
 
 def sweep_twin(metric, X, pairs, signs, bounds, multipliers, weight):

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import log_softmax
 
 from repro.ops import _row_losses
-from repro.ops._pair_loss import threshold_loss
+from repro.ops._pairs.loss import threshold_loss
 from repro.ops._row_losses import collapse_loss, margin_loss
 from tests.baselines.cases import numerical_gradient, squared_distances
 

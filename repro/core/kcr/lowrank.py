@@ -19,8 +19,8 @@ from repro.core.kcr.problem import (
     feasible_share,
     principal_axes,
 )
-from repro.ops._hinge_descent import Point, Stage, descend
-from repro.ops._hinge_form import laplacian_form
+from repro.ops._hinges.descent import Point, Stage, descend
+from repro.ops._hinges.form import laplacian_form
 from repro.ops._threads import blas_threads, thread_count
 
 _STAGE_ITERATIONS = 300

@@ -15,8 +15,8 @@ from functools import cached_property
 
 import numpy as np
 
-from repro.ops._hinge import hinge_sums
-from repro.ops._hinge_descent import product
+from repro.ops._hinges.descent import product
+from repro.ops._hinges.sums import hinge_sums
 from repro.ops._threads import blocks
 
 LEAST_H2 = 1e-12  # the slides' ε

@@ -13,7 +13,7 @@ import numpy as np
 
 from repro.core.atomic import atomic_write
 from repro.data.dataset import DataError
-from repro.estimators.archive import write_arrays
+from repro.persistence.archive import write_arrays
 
 Columns = Sequence[tuple[str, np.ndarray]]
 

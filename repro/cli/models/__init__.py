@@ -1,0 +1,1 @@
+"""The commands that fit a model to a file, and use it."""

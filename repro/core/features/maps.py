@@ -1,0 +1,237 @@
+"""Feature maps. Every representation is a matrix Φ with ``ΦΦ' ≈`` the Gram matrix.
+
+A map yields *raw* columns: kernel values at landmarks, Fourier features, or the centred input.
+``Features`` adds the whitening that makes them Φ. A fitted model folds that into its
+coefficients and keeps only the map, so ``transform`` is one block times one matrix.
+Maps are saved in model files: their fields are part of the format.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.sparse import csr_matrix, issparse
+
+from repro.core.features.kernels import Block, Kernel, Matrix, dense, indefinite_error
+from repro.core.memory import require_memory
+from repro.ops._arrays import robust_center
+from repro.ops._fourier import FourierColumns
+from repro.ops._gram import RbfColumns
+from repro.ops._products import matmul
+from repro.ops._threads import blas_threads, blocks, for_each, thread_count
+
+REPRESENTATIONS = ("auto", "rtr", "rff", "nystroem")
+FACTORING_BYTES = 24  # for each entry of a Gram matrix that is whitened
+_CHUNK_VALUES = 2**22
+_WIDEST_LINEAR = 8192
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    dtype: str  # of the raw columns
+    center: np.ndarray | None  # subtracted in the input's own precision, before any cast
+
+    @property
+    def width(self) -> int:
+        raise NotImplementedError
+
+    def _columns(self) -> Block:
+        raise NotImplementedError
+
+    def evaluator(self) -> Block:
+        """A function from a chunk of rows to its raw columns. Make it once for many chunks."""
+        columns, center = self._columns(), self.center
+        return columns if center is None else lambda X, n_jobs: columns(dense(X) - center, n_jobs)
+
+    def project(self, X: Matrix, coef: np.ndarray | None, n_jobs: int | None) -> np.ndarray:
+        """The raw columns of ``X``, times ``coef`` if given, in chunks of rows."""
+        raw = self.evaluator()
+        out = np.empty((X.shape[0], self.width if coef is None else coef.shape[1]), self.dtype)
+        right = None if coef is None else coef.astype(self.dtype, copy=False)
+
+        def fill(rows: slice) -> None:
+            block = raw(X[rows], 1)
+            out[rows] = block if right is None else block @ right
+
+        longest = max(self.width, 0 if self.center is None else len(self.center))
+        for_each(fill, blocks(X.shape[0], min(4096, max(64, _CHUNK_VALUES // longest))), n_jobs)
+        return out
+
+
+@dataclass(frozen=True)
+class LandmarkMap(FeatureMap):
+    """Kernel values at landmarks: all training rows (RTR) or a sample of them (Nyström)."""
+
+    kernel: Kernel
+    landmarks: Matrix  # less the centre; column indices for a precomputed kernel
+
+    @property
+    def width(self) -> int:
+        return self.landmarks.shape[0]
+
+    def _columns(self) -> Block:
+        return self.kernel.against(self.landmarks, self.dtype)
+
+
+@dataclass(frozen=True)
+class FourierMap(FeatureMap):
+    omega: np.ndarray
+    phase: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return len(self.phase)
+
+    def _columns(self) -> Block:
+        columns = FourierColumns(self.omega, self.phase)
+        amplitude = (2 / self.width) ** 0.5
+
+        def block(X: Matrix, n_jobs: int | None) -> np.ndarray:
+            if issparse(X):
+                return amplitude * np.cos(X.astype(self.dtype) @ self.omega + self.phase)
+            return columns.rows(np.ascontiguousarray(X, self.dtype), n_jobs)
+
+        return block
+
+
+@dataclass(frozen=True)
+class LinearMap(FeatureMap):
+    n_columns: int
+
+    @property
+    def width(self) -> int:
+        return self.n_columns
+
+    def _columns(self) -> Block:
+        return lambda X, _: np.ascontiguousarray(dense(X), self.dtype)
+
+
+@dataclass(frozen=True)
+class Features:
+    """``Φ = raw columns @ whitening``, for methods that work on Φ itself."""
+
+    map: FeatureMap
+    whitening: np.ndarray | None = None
+
+    @property
+    def width(self) -> int:
+        return self.map.width
+
+    def transform(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        n_bytes = X.shape[0] * self.width * np.dtype(self.map.dtype).itemsize
+        require_memory(n_bytes, f"a {X.shape[0]:,} × {self.width:,} feature matrix", _FEWER)
+        return self.map.project(X, self.whitening, n_jobs)
+
+    def fold(self, W: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        """Coefficients on the raw columns for the functions ``ΦW``."""
+        folded = W if self.whitening is None else matmul(self.whitening, W, n_jobs)
+        return np.ascontiguousarray(folded, self.map.dtype)
+
+
+_FEWER = "choose a smaller n_features"
+_USE_LANDMARKS = "use representation='nystroem', whose cost is linear in the number of rows"
+
+
+def working_dtype(n_rows: int) -> str:
+    """Float32 doubles the speed and halves the memory, which only large problems need."""
+    return "float64" if n_rows <= 1000 else "float32"
+
+
+def fit_features(
+    X: Matrix,
+    kernel: Kernel,
+    representation: str,
+    n_features: int,
+    rng: np.random.Generator,
+    dtype: str,
+    n_jobs: int | None,
+    center: bool = True,
+) -> Features:
+    """Features for "rtr", "rff" or "nystroem". ``n_features`` sizes the last two.
+
+    Landmarks that the others span are dropped, so ``width`` is the rank for "rtr" and
+    "nystroem". The linear kernel uses the input itself unless that is the wider choice. It is
+    centred, which changes no distance; ``center=False`` keeps its inner products too.
+    """
+    n_rows = X.shape[0]
+    if representation == "rff":
+        return Features(_fourier_map(X, kernel, n_features, rng, dtype))
+    if uses_input(X, kernel):
+        return Features(LinearMap(dtype, _center_of(X, kernel) if center else None, X.shape[1]))
+    rows = np.arange(n_rows)
+    if representation == "nystroem" and n_features < n_rows:
+        rows = np.sort(rng.choice(n_rows, n_features, replace=False))
+    advice = _USE_LANDMARKS if representation == "rtr" else _FEWER
+    n_bytes = FACTORING_BYTES * len(rows) ** 2
+    require_memory(n_bytes, f"factoring the Gram matrix of {len(rows):,} rows", advice)
+    center = center or kernel.name != "linear"
+    gram = gram_matrix(landmark_map(X, kernel, rows, "float64", center), X, n_jobs)
+    kept, whitening = _whiten(gram, 1e-5 if dtype == "float32" else 1e-10, n_jobs)
+    return Features(landmark_map(X, kernel, rows[kept], dtype, center), whitening.astype(dtype))
+
+
+def uses_input(X: Matrix, kernel: Kernel) -> bool:
+    return kernel.name == "linear" and X.shape[1] <= min(X.shape[0], _WIDEST_LINEAR)
+
+
+def landmark_map(
+    X: Matrix, kernel: Kernel, rows: np.ndarray, dtype: str, center: bool = True
+) -> LandmarkMap:
+    if kernel.precomputed:
+        return LandmarkMap(dtype, None, kernel, rows)
+    origin = _center_of(X, kernel) if center else None
+    landmarks = X[rows] if origin is None else (X[rows] - origin).astype(dtype, copy=False)
+    return LandmarkMap(dtype, origin, kernel, csr_matrix(landmarks) if issparse(X) else landmarks)
+
+
+def gram_matrix(feature_map: LandmarkMap, X: Matrix, n_jobs: int | None) -> np.ndarray:
+    """The Gram matrix of the landmarks, which were taken from ``X``."""
+    kernel, landmarks, size = feature_map.kernel, feature_map.landmarks, feature_map.width
+    require_gram_memory(size, size**2 * np.dtype(feature_map.dtype).itemsize)
+    if kernel.name == "rbf" and not issparse(landmarks):
+        return RbfColumns(np.ascontiguousarray(landmarks), kernel.gamma or 0, n_jobs).square(n_jobs)
+    rows = X[landmarks] if kernel.precomputed else landmarks
+    return LandmarkMap(feature_map.dtype, None, kernel, landmarks).project(rows, None, n_jobs)
+
+
+def require_gram_memory(size: int, n_bytes: int) -> None:
+    require_memory(n_bytes, f"the {size:,} × {size:,} Gram matrix", _USE_LANDMARKS)
+
+
+def _center_of(X: Matrix, kernel: Kernel) -> np.ndarray | None:
+    centerable = kernel.name in ("rbf", "laplacian", "linear") and not issparse(X)
+    return robust_center(X) if centerable else None
+
+
+def _whiten(gram: np.ndarray, tolerance: float, n_jobs: int | None) -> tuple[Any, np.ndarray]:
+    """The pivots of a pivoted Cholesky factor L, and ``L⁻ᵀ`` on them."""
+    diagonal = gram.diagonal().copy()
+    if not diagonal.any():
+        return np.zeros(1, int), np.zeros((1, 1))
+    with blas_threads(thread_count(n_jobs) if 1500 < len(gram) < 12000 else 1):
+        cutoff = tolerance * diagonal.max()
+        factor, pivots, rank, _ = lapack.dpstrf(gram.T, cutoff, lower=1, overwrite_a=1)
+        rest = factor[rank:, :rank]
+        unexplained = diagonal[pivots[rank:] - 1] - np.einsum("ij,ij->i", rest, rest)
+        if rank == 0 or np.any(unexplained < -1e-2 * diagonal.max()):
+            raise indefinite_error()
+        return pivots[:rank] - 1, lapack.dtrtri(np.tril(factor[:rank, :rank]), lower=1)[0].T
+
+
+def _fourier_map(
+    X: Matrix, kernel: Kernel, n_features: int, rng: np.random.Generator, dtype: str
+) -> FourierMap:
+    if kernel.name != "rbf" or kernel.gamma is None:
+        raise ValueError(
+            f"representation='rff' needs kernel='rbf', not {kernel.name!r}; "
+            "representation='nystroem' takes any kernel"
+        )
+    require_memory(8 * X.shape[1] * n_features, f"drawing {n_features:,} frequencies", _FEWER)
+    phase = rng.uniform(0, 2 * np.pi, n_features).astype(dtype)
+    # Constant columns draw last, so that adding one leaves the other frequencies alone.
+    constant = np.ravel(dense(X.max(axis=0)) == dense(X.min(axis=0)))
+    omega = np.empty((X.shape[1], n_features), dtype)
+    omega[np.argsort(constant, kind="stable")] = rng.standard_normal(omega.shape, np.float32)
+    omega *= (2 * kernel.gamma) ** 0.5
+    return FourierMap(dtype, _center_of(X, kernel), omega, phase)

@@ -1,0 +1,1 @@
+"""A regularised problem, and its two solvers: preconditioned L-BFGS and the paper's ADMM."""

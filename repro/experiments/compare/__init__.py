@@ -1,0 +1,1 @@
+"""Table 2 on a user's own rows."""

@@ -1,0 +1,1 @@
+"""Jobs, the result store and executors. Nothing here belongs to either paper."""

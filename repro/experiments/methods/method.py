@@ -1,0 +1,66 @@
+"""A row of the retrieval tables: an estimator, the settings to search, and its cost."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from repro.core.features.kernels import Kernel, Matrix, dense, resolve_kernel
+from repro.core.search import Axis, Settings, decades
+from repro.experiments.profiles import Profile
+
+FLOPS = 7e10  # of the reference core, on which costs are stated
+
+
+class Shape(NamedTuple):
+    rows: int
+    columns: int  # for sparse rows, a dense width of about the same cost
+    classes: int
+    all_columns: int
+
+
+class Embedded(NamedTuple):
+    train: np.ndarray
+    queries: np.ndarray
+    qualifier: str = ""  # what cost forced on the method, such as "PCA to 200"
+
+
+Embedder = Callable[[Settings], Embedded]
+
+
+@dataclass(frozen=True)
+class Method:
+    """Settings are the estimator's arguments, but ``width`` is γ × the median squared distance."""
+
+    name: str
+    estimator: Callable[..., Any] | None  # None leaves the rows as they are
+    axes: Callable[[Profile, Shape], dict[str, Axis]]  # in the order in which they are searched
+    seconds: Callable[[Shape, Settings], float]  # of one fit
+    fixed: Callable[[Profile], Settings] = field(default=lambda profile: {})
+    qualifier: Callable[[Any], str] = field(default=lambda model: "")  # of the fitted estimator
+    revision: int = 1
+
+    def embedder(self, X: Matrix, y: np.ndarray, queries: Matrix) -> Embedder:
+        """A function that fits on ``X`` with given settings, and embeds both sets of rows."""
+        if self.estimator is None:
+            return lambda _: Embedded(dense(X), dense(queries))
+        estimator, base = self.estimator, median_kernel(X)
+
+        def embed(settings: Settings) -> Embedded:
+            arguments = dict(settings)
+            if "width" in arguments:
+                arguments["gamma"] = base.scaled(arguments.pop("width")).gamma
+            model = estimator(**arguments, random_state=0, n_jobs=1).fit(X, y)
+            return Embedded(model.transform(X), model.transform(queries), self.qualifier(model))
+
+        return embed
+
+
+def median_kernel(X: Matrix) -> Kernel:
+    return resolve_kernel("rbf", "auto", X)
+
+
+def width_axis(profile: Profile) -> dict[str, Axis]:
+    """The kernel's width: the paper's grid of γ itself, or multiples of the median rule."""
+    return {"gamma": decades(-3, 3)} if profile.exhaustive else {"width": Axis([0.5, 1.5, 4.5])}

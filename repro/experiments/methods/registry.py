@@ -1,0 +1,20 @@
+"""The rows of the retrieval tables, in the paper's order. A new method is one entry here."""
+
+from repro.baselines import KRR
+from repro.core.search import decades
+from repro.experiments.methods.baselines import BASELINE_METHODS, forced_by_cost
+from repro.experiments.methods.kdml import KDML_METHODS
+from repro.experiments.methods.method import FLOPS, Method, width_axis
+
+_EUC = Method("EUC", None, lambda profile, shape: {}, lambda shape, _: 0.1)
+_KRR = Method(
+    "KRR",
+    KRR,
+    lambda profile, shape: {**width_axis(profile), "alpha": decades(-3, 0)},
+    lambda shape, _: (4 * shape.columns + shape.rows / 2 + 400) * shape.rows**2 / FLOPS,
+    qualifier=forced_by_cost,
+)
+
+METHODS: dict[str, Method] = {
+    method.name: method for method in (_EUC, *BASELINE_METHODS, *KDML_METHODS, _KRR)
+}

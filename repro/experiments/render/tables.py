@@ -1,0 +1,187 @@
+"""Writing tables as Markdown, LaTeX and CSV."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tabulate import tabulate
+
+from repro.core.atomic import write_text
+from repro.data.dataset import Dataset
+from repro.data.files.write import as_spreadsheet_text
+from repro.experiments.engine.jobs import Outcome
+
+Line = dict[str, Any]  # of a CSV file
+
+_TEX = {
+    **{char: "\\" + char for char in "&%$#_{}"},
+    **{char: f"${char}$" for char in "<>|"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\^{}", "–": "--", "−": "$-$"},
+    **{"±": r"$\pm$", "×": r"$\times$", "≤": r"$\le$", "≥": r"$\ge$", "·": r"$\cdot$"},
+    **{"α": r"$\alpha$", "γ": r"$\gamma$", "λ": r"$\lambda$", "ρ": r"$\rho$", "†": r"\dag{}"},
+    **{"₁": "$_1$", "₂": "$_2$", "₃": "$_3$", "²": "$^2$", "½": "1/2"},
+}
+
+
+def write_table(
+    out: Path,
+    name: str,
+    title: str,
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    notes: Sequence[str],
+    lines: Sequence[Line],
+    labels: int = 1,
+) -> str:
+    """Write ``name``.md, .tex and .csv, and return the table as plain text.
+
+    The first ``labels`` columns are words, and the rest are figures.
+    """
+
+    def laid_out(style: str, escape: Callable[[str], str]) -> str:
+        cells = [[escape(str(cell)) for cell in row] for row in rows]
+        aligned = ["left"] * labels + ["right"] * (len(header) - labels)
+        return tabulate(
+            cells, list(map(escape, header)), style, disable_numparse=True, colalign=aligned
+        )
+
+    bullets = "\n".join(f"- {_markdown(note)}" for note in notes)
+    write_csv(out / f"{name}.csv", lines)
+    write_text(out / f"{name}.md", f"## {title}\n\n{laid_out('pipe', _markdown)}\n\n{bullets}\n")
+    tabular = laid_out("latex_raw", _latex)
+    write_text(
+        out / f"{name}.tex",
+        f"% Needs \\usepackage{{graphicx}}.\n\\begin{{table}}\n\\centering\n"
+        f"\\caption{{{_latex(title)}}}\n"
+        "\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%\n"
+        f"{tabular}}}\n\\par\\smallskip\\raggedright\\footnotesize\n"
+        + "\n".join(map(_latex, notes))
+        + "\n\\end{table}\n",
+    )
+    return "\n".join([title, "", laid_out("simple", str), "", *(f"- {note}" for note in notes)])
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\|*<>\[\]`])", r"\\\1", " ".join(text.split()))
+
+
+def _latex(text: str) -> str:
+    return "".join(_TEX.get(char, char) for char in text)
+
+
+def write_csv(path: Path, lines: Sequence[Line]) -> None:
+    def cell(value: Any) -> Any:
+        if isinstance(value, float):
+            return f"{value:.6g}"
+        return as_spreadsheet_text(value) if isinstance(value, str) else value
+
+    text = io.StringIO()
+    columns = list(dict.fromkeys(column for line in lines for column in line))
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({column: cell(value) for column, value in line.items()} for line in lines)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, text.getvalue())
+
+
+def published(table: str) -> list[dict[str, str]]:
+    """The lines of one of the paper's tables, as it printed them."""
+    text = (files("repro.experiments") / "published" / f"{table}.csv").read_text("utf-8")
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def by_cell(outcomes: Iterable[Outcome]) -> dict[tuple[str, str], list[Outcome]]:
+    """The outcomes of each (method, dataset name), in the order in which they were planned."""
+    cells = defaultdict(list)
+    for outcome in outcomes:
+        cells[outcome.method, outcome.dataset.name].append(outcome)
+    return dict(cells)
+
+
+def datasets_of(outcomes: Iterable[Outcome]) -> list[Dataset]:
+    return list({outcome.dataset.name: outcome.dataset for outcome in outcomes}.values())
+
+
+def summarise(cell: Sequence[Outcome], score: Callable[[Outcome], float]) -> Line:
+    """A cell's CSV line: mean and sample deviation over its splits, or the error of one."""
+    error = next((outcome.error for outcome in cell if outcome.error), None)
+    scores = [] if error else [score(outcome) for outcome in cell]
+    return {
+        "method": cell[0].method,
+        "dataset": cell[0].dataset.title,
+        "mean": float(np.mean(scores)) if scores else None,
+        "std": (float(np.std(scores, ddof=1)) if len(scores) > 1 else 0.0) if scores else None,
+        "splits": len(cell),
+        "error": error,
+    }
+
+
+def cell_text(line: Line, digits: int = 1) -> str:
+    if line["error"]:
+        return "failed"
+    spread = f" ± {line['std']:.{digits}f}" if line["splits"] > 1 else ""
+    return f"{line['mean']:.{digits}f}{spread}"
+
+
+def write_scores(
+    out: Path,
+    name: str,
+    title: str,
+    outcomes: Sequence[Outcome],
+    describe: Callable[[list[Outcome]], Line],
+    notes: Sequence[str],
+    digits: int = 1,
+    published_column: str = "mean",
+    published_label: str = "Published",
+) -> str:
+    """A row for each method and a column for each dataset, with the paper's beside it.
+
+    ``describe`` gives a cell's CSV line, starting from ``summarise``. Published figures come
+    from the paper's table called ``name``.
+    """
+    paper = {(line["method"], line["dataset"]): line for line in published(name)}
+    cells, datasets = by_cell(outcomes), datasets_of(outcomes)
+    # With built-in data, no published column belongs beside ours: show them all at the end.
+    paired = any(dataset.published_as for dataset in datasets)
+    unpaired = [] if paired else list(dict.fromkeys(column for _, column in paper))
+
+    def printed(method: str, column: str) -> str:
+        line = paper.get((method, column), {})
+        return " ± ".join(filter(None, (line.get(published_column), line.get("std")))) or "–"
+
+    header, rows, lines = ["Method"], [], []
+    for dataset in datasets:
+        header.append(dataset.title)
+        header += [f"{published_label}: {dataset.published_as}"] if dataset.published_as else []
+    header += [f"{published_label}: {column}" for column in unpaired]
+    for method in dict.fromkeys(outcome.method for outcome in outcomes):
+        row = [method]
+        for dataset in datasets:
+            line = describe(cells[method, dataset.name])
+            row.append(cell_text(line, digits))
+            if dataset.published_as:
+                row.append(printed(method, dataset.published_as))
+                line["published_dataset"] = dataset.published_as
+                line[f"published_{published_column}"] = paper.get(
+                    (method, dataset.published_as), {}
+                ).get(published_column)
+            lines.append(line)
+        rows.append(row + [printed(method, column) for column in unpaired])
+    remark = "Published figures are the paper's own, on its data; they were not computed here."
+    return write_table(
+        out, name, title, header, rows, [*notes, remark, *failure_notes(outcomes)], lines
+    )
+
+
+def failure_notes(outcomes: Iterable[Outcome]) -> list[str]:
+    return [
+        f"Failed: {each.method} on {each.dataset.name}, split {each.split}: {each.error}"
+        for each in outcomes
+        if each.error
+    ]

@@ -1,0 +1,1 @@
+"""The papers' claims, a verdict on each, and the page that gathers them."""

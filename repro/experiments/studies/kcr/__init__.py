@@ -1,0 +1,1 @@
+"""The 2008 classification experiment."""

@@ -1,0 +1,133 @@
+"""The slides' experiment: training and test error on UCI sets, and two pictures of KCR."""
+
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from repro.core.sampling import fold
+from repro.core.search import best_settings
+from repro.data import registry
+from repro.data.dataset import Dataset
+from repro.data.splits import generator, split_rows
+from repro.experiments.engine.jobs import Job, Outcome, Result, Study, pack
+from repro.experiments.methods.classifiers import CLASSIFIERS
+from repro.experiments.profiles import Context
+from repro.experiments.render.tables import (
+    Line,
+    by_cell,
+    cell_text,
+    datasets_of,
+    failure_notes,
+    summarise,
+    write_table,
+)
+from repro.experiments.studies.kcr import pictures as kcr_pictures
+
+
+class Budget(NamedTuple):
+    folds: int
+    points: int  # on each axis
+
+
+SPLITS = 20
+SEARCH = {"quick": Budget(3, 3), "full": Budget(5, 3), "paper": Budget(5, 5)}
+
+
+def plan(context: Context) -> list[Study]:
+    datasets = registry.BUILT_IN["classification"]()
+    folds, points = SEARCH[context.profile.name]
+    studies = [
+        Study([tuning_job(dataset, split, method, folds, points)])
+        for method in CLASSIFIERS
+        for dataset in datasets
+        for split in range(SPLITS)
+    ]
+    return studies + kcr_pictures.plan(context)
+
+
+def tuning_job(dataset: Dataset, split: int, method: str, folds: int, points: int) -> Job:
+    classifier = CLASSIFIERS[method]
+    fits = classifier.fits(points)
+    settings = {
+        "folds": folds,
+        "fits": fits,
+        "votes": classifier.votes,
+        "while_searching": classifier.while_searching,
+    }
+    count = folds * len(fits) + 1
+    seconds = count * classifier.seconds * max(1, len(dataset.y) / 400) ** 2
+    return Job(tune_and_classify, dataset, split, method, settings, fits=count, seconds=seconds)
+
+
+def tune_and_classify(
+    dataset: Dataset, split: int, method: str, settings: dict[str, Any]
+) -> Result:
+    """Cross-validate inside the training part, refit on all of it, and score both parts."""
+    train, test = split_rows(dataset, split)
+    fit, y, trials = CLASSIFIERS[method].fit, dataset.y, []
+    for index in range(settings["folds"]):
+        parts = fold(y[train], index, settings["folds"], generator(dataset.name, split))
+        inner, held_out = (train[part] for part in parts)
+        X, queries = dataset.features.split(inner, held_out)
+        for i, candidate in enumerate(settings["fits"]):
+            predict = fit(X, y[inner], queries, candidate | settings["while_searching"])
+            for j, vote in enumerate(settings["votes"]):
+                trials.append(({"fit": i, "vote": j}, int(np.sum(predict(vote) == y[held_out]))))
+    best = best_settings(trials)
+    chosen, vote = settings["fits"][best["fit"]], settings["votes"][best["vote"]]
+    X, queries = dataset.features.split(train, test)
+    predicted = fit(X, y[train], np.vstack([X, queries]), chosen)(vote)
+    return {
+        "train_error": 100 * float(np.mean(predicted[: len(train)] != y[train])),
+        "test_error": 100 * float(np.mean(predicted[len(train) :] != y[test])),
+        "per_query": pack(100 * (predicted[len(train) :] == y[test])),
+        "chosen": chosen | vote,
+    }
+
+
+def render(context: Context, outcomes: list[Outcome]) -> str:
+    scored = [outcome for outcome in outcomes if outcome.method in CLASSIFIERS]
+    cells, datasets = by_cell(scored), datasets_of(scored)
+    lines = {key: _describe(cell) for key, cell in cells.items()}
+    rows = []
+    for part, prefix in (("test", ""), ("training", "train_")):
+        for method in CLASSIFIERS:
+            own = [lines[method, dataset.name] for dataset in datasets]
+            shown = [line | {key: line[prefix + key] for key in ("mean", "std")} for line in own]
+            failed = any(line["error"] for line in own)
+            average = "failed" if failed else f"{np.mean([line['mean'] for line in shown]):.1f}"
+            rows.append([f"{method}, {part}", *map(cell_text, shown), average])
+    header = ["Method", *(dataset.title for dataset in datasets), "Average"]
+    notes = [*_notes(context), *failure_notes(outcomes)]
+    title = "Kernel classification rules: error (%)"
+    text = write_table(context.out, "kcr", title, header, rows, notes, list(lines.values()))
+    kcr_pictures.render(context, [each for each in outcomes if each.method not in CLASSIFIERS])
+    return text
+
+
+def _describe(cell: list[Outcome]) -> Line:
+    training = summarise(cell, lambda outcome: outcome.results[0]["train_error"])
+    return summarise(cell, lambda outcome: outcome.results[0]["test_error"]) | {
+        "train_mean": training["mean"],
+        "train_std": training["std"],
+        "settings": json.dumps([each.results[0]["chosen"] for each in cell if not each.error]),
+    }
+
+
+def _notes(context: Context) -> list[str]:
+    folds, points = SEARCH[context.profile.name]
+    return [
+        f"Profile: {context.profile.name}. Mean ± standard deviation over {SPLITS} stratified "
+        "70/30 splits, which all methods share. Columns are standardised on the training part.",
+        f"Settings are chosen by {folds}-fold cross-validation inside the training part, from "
+        f"{points} values each of two settings (Kernel-NN has one, and k-NN none). Each fit is "
+        "tried with 8 votes: 8 values of k, or for KCR 4 rules with and without balanced class "
+        "weights. The SVM has no vote to choose. All kernels are RBF.",
+        "While searching, KCR stops at a gap of 10% and LMNN at 50 iterations. Final fits use "
+        "every method's default stopping rule.",
+        "In the training error, a row takes part in its own vote.",
+        "The slides' own figures, and their choice of five UCI sets, are unknown to us, so there "
+        "is nothing published to compare with. The SVM is not in the slides.",
+        "The CSV's mean and std are the test error; it also holds the chosen settings.",
+    ]

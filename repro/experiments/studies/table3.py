@@ -1,0 +1,142 @@
+"""Table 3: how many functions each method needs, and precision against that number."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from repro.core.search import Settings, Trial
+from repro.data.dataset import Dataset
+from repro.experiments.engine.jobs import Job, Outcome, Result, Study
+from repro.experiments.methods.kdml import KDML_METHODS
+from repro.experiments.profiles import Context, Profile
+from repro.experiments.render.plots import LOOKS, figure
+from repro.experiments.render.tables import Line, by_cell, datasets_of, summarise, write_scores
+from repro.experiments.studies.retrieval import load_parts, protocol_notes, trials_of, tuned_studies
+
+MARGIN = 0.5  # points of precision
+_METHODS = {method.name: method for method in KDML_METHODS}
+
+
+def by_size(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
+    """Validation precision for each K, with the other settings as tuned."""
+    scores = dict(settings["known"])
+    missing = [size for size in settings["sizes"] if size not in scores]
+    for index in range(settings["validated"] if missing else 0):
+        parts = load_parts(dataset, split, {**settings, "fold": [index, settings["folds"]]})
+        embed = _METHODS[method].embedder(parts.X, parts.y, parts.queries)
+        for size in missing:
+            score = parts.precision(embed({**settings["chosen"], "n_components": size}))
+            scores[size] = scores.get(size, 0) + score / settings["validated"]
+    return {"sizes": settings["sizes"], "precision": [scores[size] for size in settings["sizes"]]}
+
+
+def plan(context: Context) -> list[Study]:
+    studies = tuned_studies(context.profile, context.datasets("retrieval"), KDML_METHODS)
+    return [_with_sizes(study, context.profile) for study in studies]
+
+
+def _with_sizes(study: Study, profile: Profile) -> Study:
+    """Table 2's search, followed by a sweep of K in place of the test score."""
+    searched = profile.sizes if profile.exhaustive else [profile.n_components]
+    missing = [size for size in profile.sizes if size not in searched]
+    fits = profile.validated * len(missing)
+    work = profile.validated * sum(0.2 + size / profile.n_components for size in missing)
+    seconds = 0.6 * work * study.then_seconds
+    sweep = {"sizes": list(profile.sizes), "folds": profile.folds, "validated": profile.validated}
+
+    def then(results: list[Result]) -> Job:
+        assert study.then is not None
+        final = study.then(results)
+        known = _known(trials_of(results), final.settings["chosen"])
+        settings = final.settings | sweep | {"known": known}
+        return replace(final, task=by_size, settings=settings, fits=fits, seconds=seconds)
+
+    return Study(study.jobs, then, fits, seconds)
+
+
+def _known(trials: list[Trial], chosen: Settings) -> list[tuple[int, float]]:
+    """Each K that the search scored at the chosen settings, with its mean score over folds."""
+    scores = defaultdict(list)
+    for trial, score in trials:
+        if all(value == chosen[name] for name, value in trial.items() if name != "n_components"):
+            scores[(chosen | trial)["n_components"]].append(score)
+    return [(size, round(float(np.mean(each)), 4)) for size, each in scores.items()]
+
+
+def needed(result: Result) -> int:
+    """The smallest K within ``MARGIN`` of the best validation score."""
+    enough = max(result["precision"]) - MARGIN
+    return min(
+        K for K, score in zip(result["sizes"], result["precision"], strict=True) if score >= enough
+    )
+
+
+def render(context: Context, outcomes: list[Outcome]) -> str:
+    _plot(context, outcomes)
+    sizes = ", ".join(map(str, context.profile.sizes))
+    notes = [
+        f"The smallest K of {sizes} whose validation precision@10 is within {MARGIN} points of "
+        "the method's own best, with its other settings as tuned for Table 2. A poor method can "
+        "need few functions: table3_precision.png shows the levels. The paper gives the K that "
+        "it chose.",
+        *_grid_end_notes(outcomes),
+        *protocol_notes(context.profile, outcomes),
+    ]
+
+    def describe(cell: list[Outcome]) -> Line:
+        best = summarise(cell, lambda outcome: max(outcome.results[-1]["precision"]))["mean"]
+        return summarise(cell, lambda outcome: needed(outcome.results[-1])) | {
+            "best_precision": best
+        }
+
+    title = "Table 3: the number of functions needed"
+    return write_scores(context.out, "table3", title, outcomes, describe, notes, 0, "functions")
+
+
+def _grid_end_notes(outcomes: list[Outcome]) -> list[str]:
+    finals = [(each, each.results[-1]) for each in outcomes if not each.error]
+    notes = []
+    for end, word, other in ((0, "least", "fewer might do"), (-1, "largest", "more might help")):
+        cells = dict.fromkeys(
+            f"{outcome.method} on {outcome.dataset.name}"
+            for outcome, final in finals
+            if needed(final) == final["sizes"][end]
+        )
+        if cells:
+            notes.append(f"In some split the {word} K was taken, so {other}: {', '.join(cells)}.")
+    return notes
+
+
+def _plot(context: Context, outcomes: list[Outcome]) -> None:
+    datasets = datasets_of(outcomes)
+    points: list[Line] = []
+    curves = defaultdict(list)
+    for (method, name), cell in by_cell(outcomes).items():
+        if not any(outcome.error for outcome in cell):
+            curves[name].append(
+                (method, np.array([each.results[-1]["precision"] for each in cell]))
+            )
+    sizes, caption = context.profile.sizes, f"Profile: {context.profile.name}. Means over splits."
+    with figure(context.out, "table3_precision", len(datasets), points, caption=caption) as axes:
+        for panel, dataset in zip(axes.flat, datasets, strict=True):
+            for method, scores in curves[dataset.name]:
+                dashed = _METHODS[method].representation == "rff"
+                look = LOOKS[_METHODS[method].regularizer]
+                panel.plot(
+                    sizes, scores.mean(axis=0), "--" if dashed else "-", label=method, **look
+                )
+                points += [
+                    {
+                        "method": method,
+                        "dataset": dataset.title,
+                        "functions": size,
+                        "mean": float(mean),
+                    }
+                    for size, mean in zip(sizes, scores.mean(axis=0), strict=True)
+                ]
+            panel.set(title=dataset.title, xscale="log", xlabel="functions, K")
+            panel.set_xticks(sizes, list(map(str, sizes)))
+            panel.minorticks_off()
+        axes[0, 0].set_ylabel("validation precision@10 (%)")

@@ -1,0 +1,208 @@
+"""Table 5: time to convergence, RTR against RFF, for the paper's ADMM and for L-BFGS."""
+
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from repro.core.kdml.workspace import SOLVERS, Workspace
+from repro.core.regularizers import REGULARIZERS
+from repro.data.dataset import Dataset
+from repro.experiments.engine.jobs import Job, Outcome, Result, Study
+from repro.experiments.methods.kdml import KDML_METHODS, kdml_seconds
+from repro.experiments.methods.method import Shape, median_kernel
+from repro.experiments.profiles import Context
+from repro.experiments.render.plots import LOOKS, figure
+from repro.experiments.render.tables import (
+    Line,
+    cell_text,
+    datasets_of,
+    failure_notes,
+    published,
+    summarise,
+    write_table,
+)
+from repro.experiments.studies.retrieval import load_parts
+
+
+class Size(NamedTuple):
+    rows: int
+    n_features: int
+    n_components: int
+    repeats: int
+
+
+# Q is a quarter of the rows, about the paper's least ratio: RFF has no saving to make above it.
+SIZES = {
+    "quick": Size(600, 150, 20, 2),
+    "full": Size(1200, 300, 30, 3),
+    "paper": Size(8000, 2000, 200, 5),
+}
+TOLERANCE = 1e-4
+MAX_ITER = 500
+_SOLVER_NAMES = {"admm": "ADMM", "lbfgs": "L-BFGS"}
+_METHODS = {method.name: method for method in KDML_METHODS if method.name[-3:] in ("RTR", "RFF")}
+
+
+def convergence(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
+    """Each solver's objective against time, from the raw rows on."""
+    parts, row = load_parts(dataset, split, settings), _METHODS[method]
+
+    def solve(solver: str, max_iter: int) -> Result:
+        curve, started = [], time.perf_counter()
+        kernel, codes = median_kernel(parts.X), parts.y.astype(np.int32)
+        workspace = Workspace(
+            parts.X, codes, kernel, row.representation, settings["n_features"], 0, 1, solver
+        )
+        solution = SOLVERS[solver](
+            workspace.problem(row.regularizer, settings["alpha"], threshold=0.0),
+            workspace.start(settings["n_components"]),
+            max_iter,
+            settings["tol"],
+            lambda _, value: curve.append(
+                [round(time.perf_counter() - started, 4), round(value, 7)]
+            ),
+        )
+        seconds = time.perf_counter() - started
+        return {
+            "seconds": seconds,
+            "objective": solution.objective,
+            "converged": solution.converged,
+            "curve": curve,
+        }
+
+    solve("lbfgs", 1)  # so that loading compiled code is not timed
+    return {solver: solve(solver, settings["max_iter"]) for solver in _SOLVER_NAMES}
+
+
+def plan(context: Context) -> list[Study]:
+    size = SIZES[context.profile.name]
+    shared = {
+        "rows": [size.rows, 1],
+        "n_features": size.n_features,
+        "n_components": size.n_components,
+        "tol": TOLERANCE,
+        "max_iter": MAX_ITER,
+    }
+    return [
+        Study(
+            [
+                Job(
+                    convergence,
+                    dataset,
+                    split,
+                    name,
+                    shared | {"alpha": _alpha(name)},
+                    revision=2,
+                    fits=2,
+                    seconds=_seconds(name, size),
+                    alone=True,
+                )
+            ]
+        )
+        for name in _METHODS
+        for dataset in context.datasets("retrieval")
+        for split in range(size.repeats)
+    ]
+
+
+def _seconds(method: str, size: Size) -> float:
+    """Nearly all of it is ADMM's, at about a dozen evaluations a round."""
+    exact = _METHODS[method].representation == "rtr"
+    width, rounds = (size.rows, 125) if exact else (size.n_features, 30)
+    settings = {"n_components": size.n_components, "n_features": width, "max_iter": 12 * rounds}
+    return kdml_seconds(Shape(size.rows, 500, 0, 0), settings)
+
+
+def _alpha(method: str) -> float:
+    return 10.0 ** REGULARIZERS[str(_METHODS[method].regularizer)].alpha_range[1]
+
+
+def render(context: Context, outcomes: list[Outcome]) -> str:
+    size, datasets = SIZES[context.profile.name], datasets_of(outcomes)
+    paper = {(line["method"], line["dataset"]): line["hours"] for line in published("table5")}
+    columns = list(dict.fromkeys(column for _, column in paper))
+    rows, lines = [], []
+    for method in _METHODS:
+        for solver, solver_name in _SOLVER_NAMES.items():
+            row = [method, solver_name]
+            for dataset in datasets:
+                cell = [
+                    each for each in outcomes if each.method == method and each.dataset is dataset
+                ]
+                lines.append(_describe(cell, solver) | {"rows": size.rows})
+                row.append(cell_text(lines[-1], 2) + ("†" if lines[-1]["capped"] else ""))
+            rows.append(
+                row + [paper[method, column] if solver == "admm" else "–" for column in columns]
+            )
+    alphas = ", ".join(f"{_alpha(name):g} for {name[5:8]}" for name in list(_METHODS)[:3])
+    notes = [
+        f"Profile: {context.profile.name}. Seconds on one thread, with no other job running, from "
+        f"the raw rows until 5 iterations move the objective by at most {TOLERANCE:g} of itself "
+        "(and, for ADMM, its constraints hold to 1%). "
+        f"† stopped at {MAX_ITER} iterations. The CSV holds the objectives reached.",
+        f"Mean ± deviation over {size.repeats} subsamples of at most {size.rows:,} training rows. "
+        f"K = {size.n_components}, {size.n_features} Fourier features, γ by the median rule, "
+        f"and α = {alphas}. "
+        "RFF approximates the kernel, so its objective is not the same problem as RTR's.",
+        *(f"{dataset.title}: {dataset.note}" for dataset in datasets),
+        "Published figures are the paper's own, in hours, on all rows and on its hardware.",
+        *failure_notes(outcomes),
+    ]
+    header = ["Method", "Solver", *(f"{dataset.title}, s" for dataset in datasets)]
+    header += [f"Published: {column}, h" for column in columns]
+    _plot(context, outcomes)
+    return write_table(
+        context.out, "table5", "Table 5: time to convergence", header, rows, notes, lines, labels=2
+    )
+
+
+def _describe(cell: list[Outcome], solver: str) -> dict[str, Any]:
+    runs = [outcome.results[0][solver] for outcome in cell if not outcome.error]
+    return summarise(cell, lambda outcome: outcome.results[0][solver]["seconds"]) | {
+        "solver": solver,
+        "unit": "s",
+        "objective": summarise(cell, lambda outcome: outcome.results[0][solver]["objective"])[
+            "mean"
+        ],
+        "capped": sum(not run["converged"] for run in runs),
+    }
+
+
+def _plot(context: Context, outcomes: list[Outcome]) -> None:
+    datasets = datasets_of(outcomes)
+    points: list[Line] = []
+    caption = f"Profile: {context.profile.name}. The first subsample, on one thread."
+    with figure(context.out, "table5_curves", len(datasets), points, 2, caption) as axes:
+        for outcome in (each for each in outcomes if each.split == 0 and not each.error):
+            method, column = (
+                _METHODS[outcome.method],
+                [each.name for each in datasets].index(outcome.dataset.name),
+            )
+            for panel, (solver, name) in zip(axes[:, column], _SOLVER_NAMES.items(), strict=True):
+                curve = outcome.results[0][solver]["curve"]
+                style = "--" if method.representation == "rff" else "-"
+                panel.plot(
+                    *np.transpose(curve),
+                    style,
+                    label=method.name,
+                    markevery=[-1],
+                    **LOOKS[method.regularizer],
+                )
+                panel.set(title=f"{outcome.dataset.title}, {name}", xscale="log", xlabel="seconds")
+                points += [
+                    {
+                        "method": method.name,
+                        "dataset": outcome.dataset.title,
+                        "solver": solver,
+                        "seconds": at,
+                        "objective": value,
+                    }
+                    for at, value in curve
+                ]
+        for upper, lower in axes.T:
+            upper.sharex(lower)
+            upper.sharey(lower)
+            upper.autoscale()
+        for panel in axes[:, 0]:
+            panel.set_ylabel("objective")

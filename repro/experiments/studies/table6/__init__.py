@@ -1,0 +1,1 @@
+"""Table 6: image classification by sparse coding."""

@@ -1,0 +1,1 @@
+"""The 2017 paper's lemma and bounds, checked numerically."""

@@ -1,0 +1,1 @@
+"""KCR's hinges: their sums, their quadratic form, and a descent on them."""

@@ -1,0 +1,1 @@
+"""Kernels over pairs of rows: all of them, or a list."""

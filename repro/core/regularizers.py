@@ -23,6 +23,8 @@ class Regularizer:
     alpha_range: tuple[float, float]
     # The step in A, as a map of D's eigenvalues, given α and ρ.
     proximal: Callable[[np.ndarray, float, float], np.ndarray] | None = None
+    needs_full_rank: bool = False  # Ω is infinite unless the functions are linearly independent
+    only_length: bool = False  # Ω is constant on functions of unit length
 
     def a_step(self, D: np.ndarray, alpha: float, rho: float) -> np.ndarray:
         assert self.proximal is not None
@@ -94,10 +96,18 @@ def _ldd_step(d: np.ndarray, alpha: float, rho: float) -> np.ndarray:
 
 
 REGULARIZERS = {
-    "shn": Regularizer(_shn, (-8, -5)),
-    "dpp": Regularizer(_dpp, (-6, -3)),
+    "shn": Regularizer(_shn, (-8, -5), only_length=True),
+    "dpp": Regularizer(_dpp, (-6, -3), needs_full_rank=True),
     "angle": Regularizer(_angle, (-3, 0)),
     "sfn": Regularizer(_sfn, (-11, -8), _sfn_step),
     "vnd": Regularizer(_vnd, (-9, -6), _vnd_step),
-    "ldd": Regularizer(_ldd, (-8, -5), _ldd_step),
+    "ldd": Regularizer(_ldd, (-8, -5), _ldd_step, needs_full_rank=True),
 }
+
+
+def require_admm_step(regularizer: Regularizer | None, alpha: float | str) -> None:
+    if regularizer is None or regularizer.proximal is None or not alpha:
+        *names, last = (repr(name) for name, each in REGULARIZERS.items() if each.proximal)
+        raise ValueError(
+            f"solver='admm' needs regularizer {', '.join(names)} or {last}, and alpha > 0"
+        )

@@ -23,7 +23,7 @@ from repro.core.ksc.dictionary_step import SOLVERS, Coding, Penalties, balanced_
 from repro.core.ksc.learner import DictionaryLearner, Step
 from repro.core.memory import require_memory
 from repro.core.progress import Advance, progress_bar
-from repro.core.regularizers import REGULARIZERS
+from repro.core.regularizers import REGULARIZERS, require_admm_step
 from repro.estimators.base import (
     AUTO,
     BOOLEAN,
@@ -37,7 +37,6 @@ from repro.estimators.base import (
 from repro.ops._lasso import Lasso
 from repro.ops._threads import blas_threads
 
-_NEED_FULL_RANK = ("dpp", "ldd")
 _AUTO_L1 = 0.15  # times a typical row's length
 _AUTO_ALPHA = 0.1  # times the α that would balance the ℓ1 term
 
@@ -195,9 +194,8 @@ class KSC(KernelEmbedding):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        regularizer = REGULARIZERS.get(self.regularizer or "")
-        if self.solver == "admm" and not (regularizer and regularizer.proximal and self.alpha):
-            raise ValueError("solver='admm' needs regularizer 'sfn', 'vnd' or 'ldd', and alpha > 0")
+        if self.solver == "admm":
+            require_admm_step(REGULARIZERS.get(self.regularizer or ""), self.alpha)
 
     def _lasso(self) -> Lasso:
         return Lasso(self.gram_.astype(self.coef_.dtype), self.l1_)
@@ -249,17 +247,16 @@ class KSC(KernelEmbedding):
         if not len(lengths):
             raise ValueError("every row is zero in the kernel's space, so there is nothing to code")
         l1 = _AUTO_L1 * float(np.median(lengths)) if isinstance(self.l1, str) else float(self.l1)
-        independent = self.regularizer in _NEED_FULL_RANK and self.alpha != 0
+        regularizer, alpha = REGULARIZERS.get(self.regularizer or ""), self.alpha
+        independent = regularizer is not None and regularizer.needs_full_rank and alpha != 0
         atoms = learner.new_atoms(rng.permutation(len(learner.squares)), count, None, independent)
         coding = learner.code(atoms, l1)
         l2 = 0.0 if isinstance(self.l2, str) else float(self.l2)
-        if self.regularizer is None:
+        if regularizer is None:
             return atoms, coding, Penalties(l1, l2)
-        regularizer, alpha = REGULARIZERS[self.regularizer], self.alpha
         if isinstance(alpha, str):
             alpha = _AUTO_ALPHA * balanced_alpha(coding, l1, regularizer)
-        # SHN is itself a penalty on length, and would be constant at unit length.
-        held = self.l2 == "auto" and self.regularizer != "shn"
+        held = self.l2 == "auto" and not regularizer.only_length
         return atoms, coding, Penalties(l1, l2, float(alpha), regularizer, independent, held)
 
     def __sklearn_tags__(self) -> Tags:

@@ -77,6 +77,7 @@ def fit(
     FILE is CSV, TSV, Excel, Parquet, .npz or svmlight. The model file contains training rows.
     """
     from repro.cli.models import fit as model_fit
+    from repro.data.files.model import Model
     from repro.data.files.training import read_training_rows
 
     if output == "-":
@@ -85,7 +86,7 @@ def fit(
     estimator = model_fit.build_estimator(quiet=quiet, **choices)
     rows = read_training_rows(file, roles)
     with reported(f"Read {rows.describe()}.", quiet):
-        model_fit.fit_model(estimator, rows, standardize).write(output)
+        Model.fit(estimator, rows, standardize).write(output)
     if not quiet:
         click.echo(f"Wrote {output}: {model_fit.describe(estimator)}.", err=True)
 

@@ -6,11 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import click
-import numpy as np
 
 import repro
-from repro.cli.models.file import Gallery, Model
-from repro.data.files.training import TrainingRows
 
 
 def build_estimator(
@@ -47,19 +44,6 @@ def _parse_value(text: str) -> Any:
         return words[text.lower()] if text.lower() in words else ast.literal_eval(text)
     except (ValueError, SyntaxError):
         return text
-
-
-def fit_model(estimator: Any, rows: TrainingRows, standardize: bool | None) -> Model:
-    preprocessing = rows.preprocessing.learn(rows.raw, standardize)
-    X = preprocessing.finish(rows.raw)
-    embedding = estimator.fit(X, rows.y).transform(X)
-    gallery = Gallery(embedding, _compact(rows.y), _compact(rows.ids))
-    return Model(estimator, preprocessing, gallery, rows.label, rows.id)
-
-
-def _compact(values: np.ndarray) -> np.ndarray:
-    """Text as an array of its own in the model file, which keeps the header short."""
-    return values.astype(str) if values.dtype == object else values
 
 
 def describe(estimator: Any) -> str:

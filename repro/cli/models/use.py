@@ -1,80 +1,22 @@
 """The work of ``repro transform``, ``predict``, ``neighbors`` and ``evaluate``."""
 
 import warnings
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import is_classifier
 
-from repro.cli.models.file import Gallery, Model
 from repro.cli.models.options import same_file
-from repro.core import metrics
-from repro.data.files.categories import label_column, labelled_rows, positions_in
-from repro.data.files.read import read_table
+from repro.core.gallery import Gallery, accuracy, vote, vote_shares
+from repro.data.files.categories import positions_in
+from repro.data.files.model import Model, Rows
 from repro.data.files.table import as_text, listing
-from repro.data.files.training import Roles, resolve
+from repro.data.files.training import Roles
 
 Columns = list[tuple[str, np.ndarray]]
 
 VOTERS = 5
 NEIGHBORS = 10
-
-
-class Rows:
-    """A file, as a model sees it."""
-
-    def __init__(self, model: Model, path: str, roles: Roles) -> None:
-        self.model, self.roles = model, roles
-        steps = model.preprocessing
-        self.fill_missing = roles.fill_missing or steps.fill_missing
-        expected = [*roles.names(), *(column.name for column in steps.columns)]
-        self.table = table = read_table(path, expected, roles.options)
-        self.id = table.find(model.id) if roles.id is None else table.require(roles.id)
-        self.ids = np.arange(1, len(table) + 1) if self.id is None else table.text(self.id)
-
-    def id_columns(self) -> Columns:
-        return [] if self.id is None else [(self.id, self.ids)]
-
-    def label_name(self) -> str:
-        usual = self.model.label
-        if self.table.matrix is not None:
-            usual = self.table.find(usual)
-        return label_column(self.table, self.roles.label or usual)
-
-    @cached_property
-    def features(self) -> Any:
-        table, model = self.table, self.model
-        label = table.find(self.roles.label or model.label)
-        ignored = resolve(table, self.roles.ignore)
-        steps = replace(model.preprocessing, fill_missing=self.fill_missing)
-        X = steps.finish(steps.extract(table, [label, self.id, *ignored]))
-        if (names := getattr(model.estimator, "feature_names_in_", None)) is None:
-            return X
-        return pd.DataFrame(X if isinstance(X, np.ndarray) else X.toarray(), columns=names)
-
-    @cached_property
-    def embedding(self) -> np.ndarray:
-        estimator = self.model.estimator
-        if not hasattr(estimator, "transform"):
-            raise ValueError(f"a {type(estimator).__name__} model has no embedding")
-        embedding = estimator.transform(self.features)
-        return embedding.toarray() if hasattr(embedding, "toarray") else np.asarray(embedding)
-
-    def labels(self) -> np.ndarray:
-        """The labels as text. Rows without one are dropped, so call this before the features."""
-        labelled, labels = labelled_rows(self.table, self.label_name(), self.fill_missing)
-        self.ids = self.ids[np.isin(self.table.rows, labelled.rows)]
-        self.table = labelled
-        return labels
-
-    def has_labels(self) -> bool:
-        try:
-            return bool((self.table.text(self.label_name()) != "").all())
-        except ValueError:
-            return False
 
 
 class Queries(Rows):
@@ -87,6 +29,9 @@ class Queries(Rows):
         self.among_themselves = unaided or same_file(path, gallery)
         self.own_rule = gallery is None and is_classifier(self.model.estimator)
 
+    def id_columns(self) -> Columns:
+        return [] if self.id is None else [(self.id, self.ids)]
+
     @cached_property
     def gallery(self) -> Gallery:
         rows: Rows = self
@@ -97,12 +42,12 @@ class Queries(Rows):
         labels = rows.table.text(rows.label_name()) if rows.has_labels() else None
         return Gallery(rows.embedding, labels, rows.ids)
 
-    def gallery_labels(self) -> np.ndarray:
+    def classes(self) -> np.ndarray:
         if self.gallery.labels is None:
             raise ValueError(
                 "every row of the gallery needs a label; name their column with --label"
             )
-        return self.gallery.labels
+        return self.gallery.classes()[0]
 
     def usable_k(self, asked: int | None, default: int) -> int:
         available = len(self.gallery.ids) - self.among_themselves
@@ -110,16 +55,11 @@ class Queries(Rows):
             raise ValueError(f"cannot find {asked or 1} neighbours among {available} other rows")
         return asked or min(default, available)
 
-    def nearest(self, k: int) -> tuple[np.ndarray, np.ndarray]:
-        searched = None if self.among_themselves else self.gallery.embedding
-        return metrics.nearest(self.embedding, searched, k=k)
+    def searching(self) -> np.ndarray | None:
+        return None if self.among_themselves else self.embedding
 
-    def vote(self, k: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The classes, the classes of each row's voters, and the winners. The nearer wins ties."""
-        classes, codes = np.unique(self.gallery_labels(), return_inverse=True)
-        votes = codes[self.nearest(self.usable_k(k, VOTERS))[1]]
-        support = np.column_stack([(votes == voter[:, None]).sum(axis=1) for voter in votes.T])
-        return classes, votes, classes[votes[np.arange(len(votes)), support.argmax(axis=1)]]
+    def voters(self, k: int | None) -> np.ndarray:
+        return self.gallery.voters(self.searching(), self.usable_k(k, VOTERS))
 
 
 def prediction_columns(queries: Queries, k: int | None, probabilities: bool) -> Columns:
@@ -137,15 +77,16 @@ def prediction_columns(queries: Queries, k: int | None, probabilities: bool) -> 
             "pass them as --gallery FILE --label COLUMN"
         )
     else:
-        classes, votes, winners = queries.vote(k)
-        shares = [(votes == c).mean(axis=1) for c in range(len(classes)) if probabilities]
+        classes, voters = queries.classes(), queries.voters(k)
+        winners = classes[vote(voters)]
+        shares = vote_shares(voters, len(classes)).T if probabilities else []
     extra = [(f"p({name})", share) for name, share in zip(classes, shares, strict=False)]
     return [*queries.id_columns(), ("prediction", winners), *extra]
 
 
 def neighbor_columns(queries: Queries, k: int | None) -> Columns:
     k = queries.usable_k(k, NEIGHBORS)
-    distances, indices = queries.nearest(k)
+    distances, indices = queries.gallery.nearest(queries.searching(), k)
     gallery, found = queries.gallery, indices.ravel()
     return [
         (queries.id or "row", np.repeat(queries.ids, k)),
@@ -161,7 +102,8 @@ def score_columns(queries: Queries, k: int | None) -> Columns:
     if queries.own_rule:
         classes, winners = estimator.classes_, estimator.predict(queries.features)
     else:
-        classes, _, winners = queries.vote(None)
+        classes = queries.classes()
+        winners = classes[vote(queries.voters(None))]
     truth = _codes(classes, labels)
     if (truth < 0).any():
         warnings.warn(
@@ -170,9 +112,10 @@ def score_columns(queries: Queries, k: int | None) -> Columns:
             "pass it as --gallery too",
             stacklevel=2,
         )
-    scores = {"accuracy": np.mean(_codes(classes, winners) == truth)}
+    scores = {"accuracy": accuracy(_codes(classes, winners), truth)}
     if hasattr(estimator, "transform"):
-        scores |= _retrieval_scores(queries, labels, queries.usable_k(k, NEIGHBORS))
+        k, truth = queries.usable_k(k, NEIGHBORS), _codes(queries.classes(), labels)
+        scores |= queries.gallery.scores(queries.searching(), truth, k)
     values = np.round(list(scores.values()), 6)
     return [("metric", np.array(list(scores))), ("value", values)]
 
@@ -180,14 +123,3 @@ def score_columns(queries: Queries, k: int | None) -> Columns:
 def _codes(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     known, given = ([as_text(label) for label in each.tolist()] for each in (classes, labels))
     return positions_in(known, np.array(given, dtype=object))
-
-
-def _retrieval_scores(queries: Queries, labels: np.ndarray, k: int) -> dict[str, float]:
-    classes, codes = np.unique(queries.gallery_labels(), return_inverse=True)
-    searched = (None, None) if queries.among_themselves else (queries.gallery.embedding, codes)
-    arguments = (queries.embedding, _codes(classes, labels), searched[0], searched[1])
-    return {
-        f"precision@{k}": metrics.precision_at_k(*arguments, k=k),
-        f"recall@{k}": metrics.recall_at_k(*arguments, k=k),
-        "map@r": metrics.map_at_r(*arguments),
-    }

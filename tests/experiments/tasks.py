@@ -2,7 +2,10 @@
 
 import os
 
+from repro.experiments.engine.jobs import task
 
+
+@task("double")
 def double(dataset, split, method, settings):
     if settings["value"] == "raise":
         raise RuntimeError("made-up failure")

@@ -1,5 +1,4 @@
 import json
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -57,13 +56,13 @@ def test_a_format_1_record_is_still_found(tmp_path):
 
 
 def test_a_second_run_does_only_what_is_missing_or_damaged(tmp_path):
-    store, studies = Store(tmp_path), [study(1), study(1), study(2)]
-    first, finished = finish(studies, store)
+    studies = [study(1), study(1), study(2)]
+    first, finished = finish(studies, Store(tmp_path))
     assert len(finished) == 4
-    assert finish(studies, store)[1] == []
-    (tmp_path / f"{job(2).key}.json").write_text('{"format": 1, "res')
-    (tmp_path / f"{job(2.5).key}.json").unlink()
-    again, finished = finish(studies, store)
+    assert finish(studies, Store(tmp_path))[1] == []
+    path = tmp_path / "double.jsonl"
+    path.write_text("\n".join(path.read_text().splitlines()[:-1])[:-9])
+    again, finished = finish(studies, Store(tmp_path))
     assert len(finished) == 2
     assert [each.results for each in again.outcomes()] == [
         each.results for each in first.outcomes()
@@ -72,7 +71,7 @@ def test_a_second_run_does_only_what_is_missing_or_damaged(tmp_path):
 
 
 def test_a_newer_record_is_refused_and_kept(tmp_path):
-    path = tmp_path / f"{job(1).key}.json"
+    path = tmp_path / "double.jsonl"
     path.write_text(json.dumps({"format": 99, "result": {}}))
     with pytest.raises(ValueError, match="newer"):
         Run([study(1)], Store(tmp_path))
@@ -85,7 +84,7 @@ def test_a_failed_job_or_a_dead_process_loses_no_other_job(tmp_path, value, caus
     errors = [outcome.error for outcome in run.outcomes()]
     assert cause in errors.pop(1)
     assert errors == [None] * 3
-    assert len(os.listdir(tmp_path)) == 6
+    assert (tmp_path / "double.jsonl").read_text().count("\n") == 6
 
 
 def test_the_search_widens_until_the_best_value_is_inside():

@@ -32,7 +32,7 @@ def wait_until(condition):
 
 
 def records(out):
-    return len(list(out.glob("records/*.json")))
+    return sum(path.read_bytes().count(b"\n") for path in out.glob("records/*.jsonl"))
 
 
 @pytest.fixture(scope="module")

@@ -172,13 +172,13 @@ def test_the_report_judges_what_is_stored_and_names_what_is_not(run, tmp_path):
         report()
     for name in ("table3", "table5", "figure1"):
         run(name)
-    stored = sorted((tmp_path / "out" / "records").iterdir())
+    stored = {path: path.read_bytes() for path in (tmp_path / "out" / "records").iterdir()}
     report()
     page = (tmp_path / "out" / "README.md").read_text("utf-8")
     assert all(
         part in page for part in ("middle λ", "RFF is faster", "(figure1.png)", "`make table2` has")
     )
-    assert sorted((tmp_path / "out" / "records").iterdir()) == stored
+    assert {path: path.read_bytes() for path in (tmp_path / "out" / "records").iterdir()} == stored
 
 
 def test_a_dry_run_counts_a_shared_job_once(run, tmp_path, capsys):

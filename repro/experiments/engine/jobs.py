@@ -7,16 +7,33 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from repro.data.dataset import Dataset
 
 Result = dict[str, Any]  # plain JSON
-# (dataset, split, method, settings) to a result. It is a module-level function, so that it can
-# be sent to a worker, and it runs on one thread. Its name is part of the job's key.
-Task = Callable[[Dataset, int, str, dict[str, Any]], Result]
+
+
+class Task(Protocol):
+    """A module-level function, so that it can be sent to a worker. It runs on one thread."""
+
+    name: str
+
+    def __call__(
+        self, dataset: Dataset, split: int, method: str, settings: dict[str, Any], /
+    ) -> Result: ...
+
+
+def task(name: str) -> Callable[[Callable[[Dataset, int, str, dict[str, Any]], Result]], Task]:
+    """Name a task. The name is part of its jobs' keys, so changing it orphans their records."""
+
+    def named(function: Any) -> Task:
+        function.name = name
+        return function
+
+    return named
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +52,7 @@ class Job:
     @cached_property
     def description(self) -> dict[str, Any]:
         return {
-            "task": self.task.__name__,
+            "task": self.task.name,
             "dataset": self.dataset.name,
             "checksum": self.dataset.checksum,
             "split": self.split,

@@ -1,39 +1,55 @@
-"""The result store: one JSON record for each finished job, named by the job's key."""
+"""The result store: a file for each task, with a line of JSON for each finished job."""
 
 import json
+import os
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from repro.core.atomic import write_text
 from repro.experiments.engine.jobs import Job, Result
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    @cached_property
+    def _results(self) -> dict[str, Result]:
+        results: dict[str, Result] = {}
+        for path in sorted([*self.folder.glob("*.json"), *self.folder.glob("*.jsonl")]):
+            for key, result in _read(path):
+                results.setdefault(key, result)  # a job that two runs did keeps its first result
+        return results
+
     def get(self, job: Job) -> Result | None:
         """The job's result, or None if its record is missing or damaged."""
-        record = read_record(self.folder / f"{job.key}.json")
-        return None if record is None else record["result"]
+        return self._results.get(job.key)
 
     def put(self, job: Job, result: Result, seconds: float) -> Result:
         """Store a result, and return it exactly as a later run will read it."""
-        record = {"format": FORMAT, "job": job.description, "seconds": round(seconds, 2)}
-        text = json.dumps({**record, "result": result}, ensure_ascii=False)
+        record = {"format": FORMAT, "key": job.key, "job": job.description}
+        text = json.dumps(record | {"seconds": round(seconds, 2), "result": result})
         self.folder.mkdir(parents=True, exist_ok=True)
-        write_text(self.folder / f"{job.key}.json", text + "\n")
-        return json.loads(text)["result"]
+        # One appending write, so that two runs cannot interleave. The line break comes first, so
+        # that it ends whatever a killed run left unfinished.
+        with (self.folder / f"{job.task.name}.jsonl").open("ab") as stream:
+            stream.write(f"\n{text}".encode())
+            stream.flush()
+            os.fsync(stream.fileno())
+        return self._results.setdefault(job.key, json.loads(text)["result"])
 
 
-def read_record(path: Path) -> dict[str, Any] | None:
-    try:
-        record = json.loads(path.read_bytes())
-        newer = record["format"] > FORMAT
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return None
-    if newer:
+def _read(path: Path) -> Iterator[tuple[str, Result]]:
+    """A file's intact records. In format 1, a file holds one record, and its name is the key."""
+    content, single = path.read_bytes(), path.suffix == ".json"
+    for line in [content] if single else content.splitlines():
+        try:
+            record = json.loads(line)
+            if record["format"] <= FORMAT:
+                yield path.stem if single else str(record["key"]), record["result"]
+                continue
+        except (ValueError, KeyError, TypeError):
+            continue
         raise ValueError(f"{path} was written by a newer orthokern; upgrade, or use another --out")
-    return record if "result" in record else None

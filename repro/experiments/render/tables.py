@@ -179,6 +179,18 @@ def write_scores(
     )
 
 
+def grid_end_notes(remark: str, ends: Iterable[tuple[Outcome, str]]) -> list[str]:
+    """``remark`` with the cells whose choice lay at an end of a grid, or nothing if none did.
+
+    Each comes with the setting's name, which is empty where the remark itself gives it.
+    """
+    cells = dict.fromkeys(
+        f"{outcome.method} on {outcome.dataset.name}" + (f" ({setting})" if setting else "")
+        for outcome, setting in ends
+    )
+    return [f"{remark}: {', '.join(cells)}."] if cells else []
+
+
 def failure_notes(outcomes: Iterable[Outcome]) -> list[str]:
     return [
         f"Failed: {each.method} on {each.dataset.name}, split {each.split}: {each.error}"

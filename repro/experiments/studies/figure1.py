@@ -4,6 +4,8 @@ The kernel's width is the median rule throughout. A width tuned for each split w
 split's curve along the α axis, and blur the peak.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
 from textwrap import fill
 from typing import Any
 
@@ -11,11 +13,11 @@ import numpy as np
 
 from repro.core.search import decades
 from repro.data.dataset import Dataset
-from repro.experiments.engine.jobs import Job, Outcome, Result, Study, pack
+from repro.experiments.engine.jobs import Job, Outcome, Result, Study, pack, task
 from repro.experiments.methods.kdml import KDML_METHODS, kdml_seconds, pair_count, shared_fits
 from repro.experiments.profiles import Context
 from repro.experiments.render.plots import LOOKS, figure
-from repro.experiments.render.tables import Line, datasets_of, failure_notes
+from repro.experiments.render.tables import Line, datasets_of, failure_notes, grid_end_notes
 from repro.experiments.studies.retrieval import load_parts, row_limits, shape_of, splits_of
 
 _MAIN = "KDML-VND-RTR"
@@ -38,6 +40,7 @@ _FULL_ALPHAS = {
 }
 
 
+@task("sweep")
 def sweep(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     """Each curve on the test rows or, if ``settings`` names a fold, on validation rows."""
     parts = load_parts(dataset, split, settings)
@@ -82,7 +85,9 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         f"Profile: {profile.name} ({rows} training rows, which are the gallery). K = "
         f"{profile.n_components}, γ by the median rule. Means over splits.\nBands: ±1 deviation "
         "of the gain over no penalty. The paper's λ is α times the number of pairs."
-    ) + _grid_end_note(outcomes)
+    )
+    for note in grid_end_notes("Best at an end of its range", _ends(outcomes)):
+        caption += "\n" + fill(note, 100)
     summary = ["Figure 1: test precision@10 (%) against the penalty's weight", ""]
     with figure(context.out, "figure1", len(datasets), points, caption=caption, height=3.3) as axes:
         for panel, dataset in zip(axes.flat, datasets, strict=True):
@@ -102,15 +107,13 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
     return "\n".join(summary + failure_notes(outcomes))
 
 
-def _grid_end_note(outcomes: list[Outcome]) -> str:
-    ends = []
+def _ends(outcomes: list[Outcome]) -> Iterator[tuple[Outcome, str]]:
     for dataset in datasets_of(outcomes):
         own = [each for each in outcomes if each.dataset is dataset and not each.error]
         for name in list(_ALPHAS)[1:] if own else []:
             mean = np.mean([each.results[-1]["curves"][name]["precision"] for each in own], axis=0)
             if mean.argmax() in (0, len(mean) - 1):
-                ends.append(f"{name} on {dataset.name}")
-    return "\n" + fill(f"Best at an end of its range: {', '.join(ends)}.", 100) if ends else ""
+                yield replace(own[0], method=name), ""
 
 
 def _deviation(scores: np.ndarray) -> np.ndarray:

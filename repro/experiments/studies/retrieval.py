@@ -13,7 +13,7 @@ from repro.core.sampling import fold
 from repro.core.search import Axis, Settings, Trial, best_settings, grid, search_by_axis
 from repro.data.dataset import Dataset
 from repro.data.splits import generator, split_count, split_rows
-from repro.experiments.engine.jobs import Job, Outcome, Result, Study, pack
+from repro.experiments.engine.jobs import Job, Outcome, Result, Study, pack, task
 from repro.experiments.methods.method import Embedded, Method, Shape
 from repro.experiments.methods.registry import METHODS
 from repro.experiments.profiles import Profile
@@ -48,6 +48,7 @@ def load_parts(dataset: Dataset, split: int, settings: dict[str, Any]) -> Parts:
     return Parts(X, dataset.y[train], queries, dataset.y[test])
 
 
+@task("search")
 def search(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     parts = load_parts(dataset, split, settings)
     embed = METHODS[method].embedder(parts.X, parts.y, parts.queries)
@@ -61,6 +62,7 @@ def search(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) 
     return {"trials": search_by_axis(axes, score)}
 
 
+@task("evaluate")
 def evaluate(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     parts = load_parts(dataset, split, settings)
     embedded = METHODS[method].embedder(parts.X, parts.y, parts.queries)(settings["chosen"])

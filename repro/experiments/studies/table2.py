@@ -7,7 +7,7 @@ from repro.core.search import at_grid_end
 from repro.experiments.engine.jobs import Outcome, Study
 from repro.experiments.methods.registry import METHODS
 from repro.experiments.profiles import Context, Profile
-from repro.experiments.render.tables import Line, summarise, write_scores
+from repro.experiments.render.tables import Line, grid_end_notes, summarise, write_scores
 from repro.experiments.studies.retrieval import protocol_notes, trials_of, tuned_studies
 
 
@@ -22,7 +22,10 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         "KRR, kernel ridge regression onto the labels, is not in the paper. The CSV also holds "
         "retrieval among the test rows, and the chosen settings.",
         *qualifier_notes(outcomes),
-        *_grid_end_notes(outcomes),
+        *grid_end_notes(
+            "In some split, the best value was at an end of its grid",
+            ((outcome, name) for outcome in outcomes for name in _ends(outcome)),
+        ),
     ]
     title = "Table 2: retrieval precision@10 (%)"
     return write_scores(context.out, "table2", title, outcomes, _describe, notes)
@@ -70,14 +73,3 @@ def qualifier_notes(outcomes: list[Outcome]) -> list[str]:
         + "."
         for method, texts in found.items()
     ]
-
-
-def _grid_end_notes(outcomes: list[Outcome]) -> list[str]:
-    ends = dict.fromkeys(
-        f"{outcome.method} on {outcome.dataset.name} ({name})"
-        for outcome in outcomes
-        for name in _ends(outcome)
-    )
-    return [f"In some split, the best value was at an end of its grid: {', '.join(ends)}."] * bool(
-        ends
-    )

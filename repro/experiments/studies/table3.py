@@ -8,17 +8,25 @@ import numpy as np
 
 from repro.core.search import Settings, Trial
 from repro.data.dataset import Dataset
-from repro.experiments.engine.jobs import Job, Outcome, Result, Study
+from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
 from repro.experiments.methods.kdml import KDML_METHODS
 from repro.experiments.profiles import Context, Profile
 from repro.experiments.render.plots import LOOKS, figure
-from repro.experiments.render.tables import Line, by_cell, datasets_of, summarise, write_scores
+from repro.experiments.render.tables import (
+    Line,
+    by_cell,
+    datasets_of,
+    grid_end_notes,
+    summarise,
+    write_scores,
+)
 from repro.experiments.studies.retrieval import load_parts, protocol_notes, trials_of, tuned_studies
 
 MARGIN = 0.5  # points of precision
 _METHODS = {method.name: method for method in KDML_METHODS}
 
 
+@task("by_size")
 def by_size(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     """Validation precision for each K, with the other settings as tuned."""
     scores = dict(settings["known"])
@@ -74,6 +82,10 @@ def needed(result: Result) -> int:
 
 
 def render(context: Context, outcomes: list[Outcome]) -> str:
+    def taking(end: int) -> list[tuple[Outcome, str]]:
+        size = context.profile.sizes[end]
+        return [(one, "") for one in outcomes if not one.error and needed(one.results[-1]) == size]
+
     _plot(context, outcomes)
     sizes = ", ".join(map(str, context.profile.sizes))
     notes = [
@@ -81,7 +93,8 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         "the method's own best, with its other settings as tuned for Table 2. A poor method can "
         "need few functions: table3_precision.png shows the levels. The paper gives the K that "
         "it chose.",
-        *_grid_end_notes(outcomes),
+        *grid_end_notes("In some split the least K was taken, so fewer might do", taking(0)),
+        *grid_end_notes("In some split the largest K was taken, so more might help", taking(-1)),
         *protocol_notes(context.profile, outcomes),
     ]
 
@@ -93,20 +106,6 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
 
     title = "Table 3: the number of functions needed"
     return write_scores(context.out, "table3", title, outcomes, describe, notes, 0, "functions")
-
-
-def _grid_end_notes(outcomes: list[Outcome]) -> list[str]:
-    finals = [(each, each.results[-1]) for each in outcomes if not each.error]
-    notes = []
-    for end, word, other in ((0, "least", "fewer might do"), (-1, "largest", "more might help")):
-        cells = dict.fromkeys(
-            f"{outcome.method} on {outcome.dataset.name}"
-            for outcome, final in finals
-            if needed(final) == final["sizes"][end]
-        )
-        if cells:
-            notes.append(f"In some split the {word} K was taken, so {other}: {', '.join(cells)}.")
-    return notes
 
 
 def _plot(context: Context, outcomes: list[Outcome]) -> None:

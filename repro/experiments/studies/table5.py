@@ -8,7 +8,7 @@ import numpy as np
 from repro.core.kdml.workspace import SOLVERS, Workspace
 from repro.core.regularizers import REGULARIZERS
 from repro.data.dataset import Dataset
-from repro.experiments.engine.jobs import Job, Outcome, Result, Study
+from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
 from repro.experiments.methods.kdml import KDML_METHODS, kdml_seconds
 from repro.experiments.methods.method import Shape, median_kernel
 from repro.experiments.profiles import Context
@@ -44,6 +44,7 @@ _SOLVER_NAMES = {"admm": "ADMM", "lbfgs": "L-BFGS"}
 _METHODS = {method.name: method for method in KDML_METHODS if method.name[-3:] in ("RTR", "RFF")}
 
 
+@task("convergence")
 def convergence(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     """Each solver's objective against time, from the raw rows on."""
     parts, row = load_parts(dataset, split, settings), _METHODS[method]

@@ -14,7 +14,7 @@ from repro.data import tabular
 from repro.data.dataset import Dataset
 from repro.data.splits import split_rows
 from repro.estimators.kcr import KCR
-from repro.experiments.engine.jobs import Job, Outcome, Result, Study
+from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
 from repro.experiments.methods.method import median_kernel
 from repro.experiments.profiles import Context
 from repro.experiments.render.plots import figure
@@ -35,6 +35,7 @@ def plan(context: Context) -> list[Study]:
     return [Study([job]) for job in (embedding, *races)]
 
 
+@task("embed_with_balls")
 def embed_with_balls(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     train, test = split_rows(dataset, split)
     X, queries = dataset.features.split(train, test)
@@ -59,6 +60,7 @@ def default_problem(X: np.ndarray, y: np.ndarray, n_jobs: int | None) -> Problem
     return Problem(features, y.astype(np.int32), 0.1 * float(np.sum(features**2)), n_jobs)
 
 
+@task("race_solvers")
 def race_solvers(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     """Each solver's best objective against time, and a certified bound on the optimum."""
     train, test = split_rows(dataset, split)

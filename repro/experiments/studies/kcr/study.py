@@ -10,7 +10,7 @@ from repro.core.search import best_settings
 from repro.data import registry
 from repro.data.dataset import Dataset
 from repro.data.splits import generator, split_rows
-from repro.experiments.engine.jobs import Job, Outcome, Result, Study, pack
+from repro.experiments.engine.jobs import Job, Outcome, Result, Study, pack, task
 from repro.experiments.methods.classifiers import CLASSIFIERS
 from repro.experiments.profiles import Context
 from repro.experiments.render.tables import (
@@ -60,6 +60,7 @@ def tuning_job(dataset: Dataset, split: int, method: str, folds: int, points: in
     return Job(tune_and_classify, dataset, split, method, settings, fits=count, seconds=seconds)
 
 
+@task("tune_and_classify")
 def tune_and_classify(
     dataset: Dataset, split: int, method: str, settings: dict[str, Any]
 ) -> Result:

@@ -18,7 +18,7 @@ from repro.data.descriptors import SiftGrid
 from repro.data.pyramid import LEVELS, Encoder
 from repro.data.splits import generator, split_rows
 from repro.estimators.ksc import KSC
-from repro.experiments.engine.jobs import Result, pack
+from repro.experiments.engine.jobs import Result, pack, task
 
 SVM_C = 10
 FOLDS = 5
@@ -38,6 +38,7 @@ def search_rows(dataset: Dataset, split: int, settings: dict[str, Any]) -> np.nd
     return train[stratified(dataset.y[train], size, generator(dataset.name, split, "search"))]
 
 
+@task("search_coders")
 def search_coders(dataset: Dataset, split: int, family: str, settings: dict[str, Any]) -> Result:
     """Each candidate's accuracy, cross-validated on training images."""
     rows = search_rows(dataset, split, settings)
@@ -54,6 +55,7 @@ def search_coders(dataset: Dataset, split: int, family: str, settings: dict[str,
     return {"tried": list(zip(settings["candidates"], scores, strict=True))}
 
 
+@task("evaluate_coders")
 def evaluate_coders(dataset: Dataset, split: int, family: str, settings: dict[str, Any]) -> Result:
     """For each method, its accuracy on the test images and what its dictionary is like."""
     train, test = split_rows(dataset, split, *settings["rows"])

@@ -11,7 +11,7 @@ from repro.core.sampling import stratified
 from repro.data.dataset import Dataset
 from repro.data.splits import generator
 from repro.estimators.kdml import KDML
-from repro.experiments.engine.jobs import Job, Outcome, Result, Study
+from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
 from repro.experiments.methods.kdml import KDML_METHODS, TOLERANCE, alpha_of, pair_count
 from repro.experiments.methods.method import median_kernel
 from repro.experiments.profiles import Context
@@ -50,6 +50,7 @@ def _then_measure(study: Study) -> Study:
     return Study(study.jobs, then, fits, seconds)
 
 
+@task("measure_gaps")
 def measure_gaps(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     """Fits at the chosen settings on ever more rows and, for LDD, at other α on all of them."""
     parts, chosen = load_parts(dataset, split, settings), settings["chosen"]

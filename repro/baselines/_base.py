@@ -27,6 +27,15 @@ _STRAY_RADIUS = 1e3  # times the median
 class Baseline(KernelEmbedding):
     """A subclass gives ``_learn``, or replaces ``_fit``."""
 
+    _state = (
+        *KernelEmbedding._state,
+        "gamma_",
+        "representation_",
+        "n_pairs_",
+        "objective_",
+        "n_iter_",
+    )
+
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the embedding from the rows ``X`` and their class labels ``y``."""
         rows, codes = self._check_labelled(X, y)
@@ -100,6 +109,7 @@ def _without_strays(X: Matrix, codes: np.ndarray) -> tuple[Matrix, np.ndarray]:
 class NeighborVote(ClassifierMixin, Baseline):
     """Adds ``predict``. It reads ``n_neighbors`` when called, so changing that needs no new fit."""
 
+    _state = (*Baseline._state, "embedding_", "codes_")
     n_neighbors: int
 
     def _fit(self, X: Matrix, codes: np.ndarray, rng: np.random.Generator) -> None:

@@ -34,6 +34,7 @@ class LDML(LinearBaseline):
     (s = −1) weighing ½ each. It learns the threshold b, ``threshold_``, with the metric.
     """
 
+    _state = (*LinearBaseline._state, "threshold_")
     _rules: ClassVar = {**_RULES, "damping": NON_NEGATIVE}
 
     def __init__(

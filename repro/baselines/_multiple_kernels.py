@@ -40,6 +40,7 @@ class MKDML(Baseline):
     rows, it uses a sample.
     """
 
+    _state = (*Baseline._state, "kernel_weights_")
     _rules: ClassVar = {
         **MARGIN_RULES,
         "n_components": AUTO | COUNT,

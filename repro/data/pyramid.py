@@ -2,41 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import joblib
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from repro.core.memory import require_memory
 from repro.core.progress import progress_bar
 from repro.data.descriptors import SiftGrid, as_image_list
-from repro.estimators.base import COUNT, Rule, one_of
+from repro.estimators.base import COUNT, Estimator, Rule, one_of
 from repro.estimators.ksc import KSC
 from repro.ops._sift import CELLS, max_pool, pyramid_cells
 from repro.ops._threads import blocks, ordered_map
 
 LEVELS = (1, 2, 4)
 _CHUNK_PATCHES = 1536
-_RULES = {
-    "coder": Rule(
-        "None or a KSC whose kernel is not 'precomputed'",
-        lambda coder: coder is None or (isinstance(coder, KSC) and coder.kernel != "precomputed"),
-    ),
-    "patch_size": Rule("a positive multiple of 4", lambda v: COUNT.allows(v) and v % CELLS == 0),
-    "step": COUNT,
-    "levels": Rule(
-        "a sequence of positive integers",
-        lambda levels: np.ndim(levels) == 1 and len(levels) > 0 and all(map(COUNT.allows, levels)),
-    ),
-    "max_side": COUNT | one_of(None),
-    "n_descriptors": COUNT,
-}
 
 
-class SpatialPyramid(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class SpatialPyramid(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Turn images into vectors for a linear classifier, one image in memory at a time.
 
     ``X`` is a sequence of paths, files' bytes or pixel arrays. ``fit`` learns a dictionary from a
@@ -65,6 +51,28 @@ class SpatialPyramid(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         The fitted dictionary.
     """
 
+    _state = ("coder_",)
+    _rules: ClassVar = {
+        "coder": Rule(
+            "None or a KSC whose kernel is not 'precomputed'",
+            lambda coder: (
+                coder is None or (isinstance(coder, KSC) and coder.kernel != "precomputed")
+            ),
+        ),
+        "patch_size": Rule(
+            "a positive multiple of 4", lambda v: COUNT.allows(v) and v % CELLS == 0
+        ),
+        "step": COUNT,
+        "levels": Rule(
+            "a sequence of positive integers",
+            lambda levels: (
+                np.ndim(levels) == 1 and len(levels) > 0 and all(map(COUNT.allows, levels))
+            ),
+        ),
+        "max_side": COUNT | one_of(None),
+        "n_descriptors": COUNT,
+    }
+
     def __init__(
         self,
         coder: KSC | None = None,
@@ -90,9 +98,7 @@ class SpatialPyramid(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the dictionary from these images. ``y`` is ignored."""
-        for name, rule in _RULES.items():
-            if not rule.allows(value := getattr(self, name)):
-                raise ValueError(f"{name} must be {rule.description}, not {value!r}")
+        self._check_settings()
         coder = KSC() if self.coder is None else clone(self.coder)
         for name in ("random_state", "n_jobs"):
             if getattr(coder, name) is None:
@@ -117,7 +123,7 @@ class SpatialPyramid(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     @property
     def _n_features_out(self) -> int:
-        return sum(side**2 for side in self.levels) * self.coder_.n_components_
+        return sum(int(side) ** 2 for side in self.levels) * self.coder_.n_components_
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -133,7 +139,7 @@ class Encoder:
     def __init__(
         self, coders: Sequence[KSC], grid: SiftGrid, levels: Sequence[int] = LEVELS
     ) -> None:
-        self._coders, self._grid, self._levels = coders, grid, levels
+        self._coders, self._grid, self._levels = coders, grid, tuple(map(int, levels))
         self._lassos = [coder._lasso() for coder in coders]
         alike = defaultdict(list)
         for index, coder in enumerate(coders):

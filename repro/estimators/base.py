@@ -49,18 +49,39 @@ COUNT = Rule("a positive integer", lambda v: isinstance(v, Integral) and POSITIV
 _ROWS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
-class KernelEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """A transformer whose output is ``raw columns of feature_map_ @ coef_``.
-
-    A subclass lists ``_rules`` for its parameters. Its ``fit`` calls ``_check_labelled`` or
-    ``_check_unlabelled``, and sets ``feature_map_``, ``coef_`` and ``n_components_``.
-    """
+class Estimator(BaseEstimator):
+    """A subclass lists ``_rules`` for its parameters, and in ``_state`` what a model file keeps."""
 
     _rules: ClassVar[Mapping[str, Rule]] = {}
+    _state: ClassVar[tuple[str, ...]] = ()  # fitted attributes; those that a fit left unset too
+    n_jobs: int | None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Arithmetic on NumPy's scalars overflows, so a parameter is kept as Python's equal value.
+        plain = isinstance(value, np.generic) and not name.endswith("_")
+        super().__setattr__(name, value.item() if plain else value)
+
+    def _check_settings(self) -> None:
+        thread_count(self.n_jobs)
+        for name, rule in self._rules.items():
+            if not rule.allows(value := getattr(self, name)):
+                raise ValueError(f"{name} must be {rule.description}, not {value!r}")
+
+
+class KernelEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """A transformer whose output is ``raw columns of feature_map_ @ coef_``.
+
+    A subclass's ``fit`` calls ``_check_labelled`` or ``_check_unlabelled``, and sets
+    ``feature_map_``, ``coef_`` and ``n_components_``.
+    """
+
+    _state: ClassVar[tuple[str, ...]] = (
+        *("n_features_in_", "feature_names_in_", "classes_"),
+        *("feature_map_", "coef_", "n_components_"),
+    )
     feature_map_: FeatureMap
     coef_: np.ndarray
     n_components_: int
-    n_jobs: int | None
     random_state: Any
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -70,12 +91,6 @@ class KernelEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     def _embed(self, X: Matrix) -> np.ndarray:
         return self.feature_map_.project(X, self.coef_, self.n_jobs)
-
-    def _check_settings(self) -> None:
-        thread_count(self.n_jobs)
-        for name, rule in self._rules.items():
-            if not rule.allows(value := getattr(self, name)):
-                raise ValueError(f"{name} must be {rule.description}, not {value!r}")
 
     def _check_unlabelled(self, X: ArrayLike) -> Matrix:
         self._check_settings()

@@ -93,6 +93,11 @@ class KCR(ClassifierMixin, KernelEmbedding):
         What the fit used. ``n_components_`` is the rank that the solver found.
     """
 
+    _state = (
+        *KernelEmbedding._state,
+        *("gamma_", "alpha_", "representation_", "class_weight_", "bandwidth_"),
+        *("embedding_", "labels_", "multipliers_", "objective_", "duality_gap_", "n_iter_"),
+    )
     _rules: ClassVar[Mapping[str, Rule]] = {
         "gamma": POSITIVE | AUTO,
         "alpha": POSITIVE | AUTO,

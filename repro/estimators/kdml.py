@@ -75,6 +75,11 @@ class KDML(KernelEmbedding):
     trials_: list[dict[str, Any]]
     calibration_: tuple[float, float] | None  # the slope and intercept of the log-odds
 
+    _state = (
+        *KernelEmbedding._state,
+        *("gamma_", "alpha_", "threshold_", "normalize_", "representation_", "trials_"),
+        *("mean_", "gram_", "objective_", "n_iter_", "calibration_"),
+    )
     _rules: ClassVar = {
         "n_components": AUTO | COUNT,
         "regularizer": one_of(None, *REGULARIZERS),

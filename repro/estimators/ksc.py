@@ -97,6 +97,11 @@ class KSC(KernelEmbedding):
         How many unused atoms were replaced on the way to each of those values.
     """
 
+    _state = (
+        *KernelEmbedding._state,
+        *("l1_", "l2_", "alpha_", "gamma_", "representation_", "gram_"),
+        *("objective_", "objective_history_", "n_replaced_", "n_iter_"),
+    )
     _rules: ClassVar[dict[str, Rule]] = {
         "n_components": COUNT | AUTO,
         "regularizer": one_of(None, *REGULARIZERS),

@@ -1,7 +1,7 @@
 """An estimator's state as JSON and arrays, and back.
 
 Numbers, text, None and lists are plain JSON. Anything else is an object whose ``type`` says what
-it is. A file can name only the classes in ``CLASSES``.
+it is. A file can name only the classes in ``CLASSES``, and each lists its ``_state``.
 """
 
 import dataclasses
@@ -96,6 +96,10 @@ def _encode_sparse(matrix: Any, where: str, arrays: dict[str, np.ndarray]) -> An
     return {"type": kind, "shape": shape, **_encode_fields(parts, where, arrays)}
 
 
+def _state_of(value: Any) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in value._state if hasattr(value, name)}
+
+
 def _encode_object(value: Any, where: str, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, np.random.RandomState):
         return {"type": "random", "state": encode(value.get_state(legacy=False), where, arrays)}
@@ -103,17 +107,15 @@ def _encode_object(value: Any, where: str, arrays: dict[str, np.ndarray]) -> Any
         return {"type": "generator", "state": encode(value.bit_generator.state, where, arrays)}
     if isinstance(value, BaseEstimator):
         name, parameters = _name_of(value, where), value.get_params(deep=False)
-        fitted = {k: v for k, v in vars(value).items() if k not in {*parameters, _OUTPUT_SETTING}}
         return {
             "type": "estimator",
             "class": name,
             "parameters": _encode_fields(parameters, where, arrays),
-            "attributes": _encode_fields(fitted, where, arrays),
+            "attributes": _encode_fields(_state_of(value), where, arrays),
             "output": getattr(value, _OUTPUT_SETTING, {}).get("transform"),
         }
     if dataclasses.is_dataclass(value):
-        name = _name_of(value, where)
-        fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+        name, fields = _name_of(value, where), _state_of(value)
         return {"type": "record", "class": name, "fields": _encode_fields(fields, where, arrays)}
     if callable(value):
         raise ValueError(

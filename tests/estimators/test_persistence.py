@@ -74,6 +74,12 @@ def test_labels_keep_their_type(classes, tmp_path):
     assert copy.class_weight == model.class_weight
 
 
+def test_only_the_listed_state_is_saved(tmp_path):
+    model = KCR().fit(X, Y)
+    model._scratch = lambda: None
+    assert vars(model).keys() - vars(round_trip(model, tmp_path)).keys() == {"_scratch"}
+
+
 def test_column_names_and_output_setting_are_kept(tmp_path):
     frame = as_form("frame", X)
     model = KDML(**FIXED).set_output(transform="pandas").fit(frame, Y)

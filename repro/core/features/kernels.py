@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import issparse
@@ -25,6 +25,7 @@ _SAMPLE = 500
 class Kernel:
     """A kernel by its scikit-learn name, or a function of two rows. ``gamma`` is its width."""
 
+    _state: ClassVar = ("name", "gamma")
     name: str | Callable[..., float] = "rbf"
     gamma: float | None = None
 

@@ -3,11 +3,11 @@
 A map yields *raw* columns: kernel values at landmarks, Fourier features, or the centred input.
 ``Features`` adds the whitening that makes them Φ. A fitted model folds that into its
 coefficients and keeps only the map, so ``transform`` is one block times one matrix.
-Maps are saved in model files: their fields are part of the format.
+Maps are saved in model files: the fields in ``_state`` are part of the format.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.linalg import lapack
@@ -63,6 +63,7 @@ class FeatureMap:
 class LandmarkMap(FeatureMap):
     """Kernel values at landmarks: all training rows (RTR) or a sample of them (Nyström)."""
 
+    _state: ClassVar = ("dtype", "center", "kernel", "landmarks")
     kernel: Kernel
     landmarks: Matrix  # less the centre; column indices for a precomputed kernel
 
@@ -76,6 +77,7 @@ class LandmarkMap(FeatureMap):
 
 @dataclass(frozen=True)
 class FourierMap(FeatureMap):
+    _state: ClassVar = ("dtype", "center", "omega", "phase")
     omega: np.ndarray
     phase: np.ndarray
 
@@ -97,6 +99,7 @@ class FourierMap(FeatureMap):
 
 @dataclass(frozen=True)
 class LinearMap(FeatureMap):
+    _state: ClassVar = ("dtype", "center", "n_columns")
     n_columns: int
 
     @property

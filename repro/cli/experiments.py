@@ -1,5 +1,6 @@
 """``repro table``, ``figure``, ``kcr``, ``theory``, ``report`` and ``all``."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,13 @@ from typing import Any
 import click
 
 from repro.experiments.studies.registry import TARGETS
+
+
+class _Folder(click.Path):
+    def convert(self, value: Any, *context: Any, **named: Any) -> Any:
+        """The shell leaves ``~`` alone in quotes, as make passes it, and after ``--data=``."""
+        return super().convert(os.path.expanduser(value), *context, **named)
+
 
 _OPTIONS = (
     click.option(
@@ -18,12 +26,12 @@ _OPTIONS = (
     ),
     click.option(
         "--data",
-        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        type=_Folder(exists=True, file_okay=False, path_type=Path),
         help="The data folder.  [default: $REPRO_DATA, or your cache folder]",
     ),
     click.option(
         "--out",
-        type=click.Path(file_okay=False, path_type=Path),
+        type=_Folder(file_okay=False, path_type=Path),
         help="Where tables, figures and records go.  [default: figures/PROFILE]",
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Run the jobs on this Dask cluster."),

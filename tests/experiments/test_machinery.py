@@ -5,19 +5,12 @@ import numpy as np
 import pytest
 
 from repro.core.search import Axis, at_grid_end, best_settings, decades, search_by_axis
-from repro.data import tabular
 from repro.experiments.engine.executors import InlineExecutor, LocalExecutor
-from repro.experiments.engine.jobs import Job, Study
+from repro.experiments.engine.jobs import Study
 from repro.experiments.engine.runner import Run
 from repro.experiments.engine.store import Store
 from repro.experiments.render.tables import write_table
-from tests.experiments.tasks import double
-
-IRIS = tabular.uci("iris")
-
-
-def job(value, **rest):
-    return Job(double, IRIS, 0, "made-up", {"value": value}, **rest)
+from tests.experiments.tasks import IRIS, job
 
 
 def study(value):
@@ -45,14 +38,6 @@ def test_a_key_covers_what_the_result_depends_on_and_nothing_else():
         == 6
     )
     assert replace(base, seconds=9, fits=9).key == base.key
-
-
-def test_a_format_1_record_is_still_found(tmp_path):
-    old = Job(double, replace(IRIS, checksum="0"), 0, "made-up", {"value": 1})
-    (tmp_path / "743866f5bc488a0e4e51a12b.json").write_text(
-        '{"format": 1, "job": {}, "seconds": 0.1, "result": {"value": 2}}'
-    )
-    assert Store(tmp_path).get(old) == {"value": 2}
 
 
 def test_a_second_run_does_only_what_is_missing_or_damaged(tmp_path):

@@ -1,9 +1,11 @@
 """The ``compare`` fixture: time our code beside its peers, in one run and with equal threads.
 
-Benchmarks assert only that both sides compute the same thing. Speed is reported, never tested.
+Benchmarks assert only that both sides compute the same thing. Their figures are recorded, and
+`make bench-check` compares those with a baseline.
 """
 
 import time
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from repro.ops._threads import thread_count
-from tests.benchmarks import ratios
+from tests.benchmarks import ratios, revisions
 from tests.benchmarks.ratios import timed
 
 RECORDED = []
@@ -33,15 +35,35 @@ def pytest_collection_modifyitems(config, items):
                 item.add_marker(pytest.mark.skip(reason="needs --long"))
 
 
+@pytest.fixture(scope="session")
+def release(pytestconfig):
+    """The folder of an export of the release: ``revisions.run_python(release, "-c", ...)``.
+
+    It stays in pytest's cache, and so does the code that it compiles.
+    """
+    folder = pytestconfig.cache.mkdir(f"release-{revisions.RELEASE}")
+    if not (whole := folder / ".exported").exists():
+        try:
+            revisions.export(revisions.RELEASE, folder)
+        except LookupError as error:
+            pytest.skip(str(error))
+        whole.touch()
+    return folder
+
+
 @pytest.fixture
-def record():
+def record(request):
     """``record(job, peer, ratio, at_least= or at_most=)`` for a ratio that you timed yourself.
 
-    ``record(job, measure, value, unit="GB")`` reports any other figure.
+    ``record(job, measure, value, unit="GB")`` reports any other figure. ``guards.py`` has the
+    units that `make bench-check` guards.
     """
+    long = " LONG=1 DATA=folder" if request.node.get_closest_marker("long") else ""
+    origin = request.node.nodeid, f"make bench{long} ONLY={request.path.stem}"
 
     def add(job, against, value, *, at_least=None, at_most=None, unit="×", noise=0.0):
-        RECORDED.append(ratios.Ratio(job, against, float(value), at_least, at_most, unit, noise))
+        figure = job, against, float(value), at_least, at_most, unit, noise
+        RECORDED.append(ratios.Ratio(*figure, *origin))
 
     return add
 
@@ -110,7 +132,13 @@ def two_threads(record):
 
 
 def pytest_terminal_summary(terminalreporter):
-    if RECORDED:
-        ratios.save(RECORDED)
-        terminalreporter.section(f"ratios, with {thread_count(None)} thread(s) on each side")
-        terminalreporter.write_line(ratios.table(RECORDED))
+    stats = terminalreporter.stats
+    if not stats.keys() & {"passed", "failed", "skipped"}:
+        return
+    machine = ratios.machine(thread_count(None))
+    failed = {report.nodeid for report in stats.get("failed", [])}
+    ratios.save([replace(each, machine=machine) for each in RECORDED if each.test not in failed])
+    terminalreporter.section("figures, with equal threads on each side")
+    terminalreporter.write_line(
+        "\n\n".join([machine, ratios.table(RECORDED), ratios.missed_targets(RECORDED)])
+    )

@@ -1,22 +1,29 @@
-"""Printing, plotting and checking the benchmarks' ratios.
+"""Printing, checking and committing the benchmarks' figures.
 
-``python -m tests.benchmarks.ratios check`` compares the last run with the committed baseline,
-and ``accept`` makes the last run the baseline.
+Run ``python -m tests.benchmarks.ratios --help`` for the commands.
 """
 
 import json
 import math
-import sys
+import platform
+import shutil
+import tempfile
 import time
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import click
 from tabulate import tabulate
+from threadpoolctl import threadpool_info
+
+from tests.benchmarks.guards import paired, regressions
+from tests.benchmarks.revisions import ROOT, export, run_python
 
 BASELINE = Path(__file__).with_name("baseline.json")
-OUT = Path(__file__).parents[2] / "figures" / "bench"
-SLOWDOWN = 1.4  # a ratio must worsen by this factor, and by its noise on top, to fail
-MAX_NOISE = 0.25  # so that no amount of noise hides a kernel that is twice as slow
+PAGE = ROOT / "docs" / "benchmark-results.md"
+LATEST = Path("figures", "bench", "ratios.json")  # under the root of any revision
+OUT = ROOT / LATEST.parent
 
 
 @dataclass
@@ -26,8 +33,15 @@ class Ratio:
     value: float
     at_least: float | None = None  # set where higher is better; 0 for no target
     at_most: float | None = None  # set where lower is better; infinity for no target
-    unit: str = "×"
+    unit: str = "×"  # it decides how the figure is guarded: see guards.py
     noise: float = 0.0
+    test: str = ""  # pytest's name for the benchmark
+    command: str = "make bench"
+    machine: str = ""
+
+    @property
+    def key(self):
+        return self.job, self.against
 
     @property
     def target(self):
@@ -35,11 +49,22 @@ class Ratio:
         return bound if bound and math.isfinite(bound) else None
 
     @property
-    def margin(self):
-        """Above 1 where the target is met."""
-        if self.at_least:
-            return self.value / self.at_least
-        return self.at_most / self.value if self.value else math.inf
+    def goal(self):
+        return f"{'≥' if self.at_least else '≤'} {self.target:g}" if self.target else ""
+
+    @property
+    def measured(self):
+        value = f"{self.value:,.0f}" if self.value >= 100 else f"{self.value:.3g}"
+        faster = self.unit == "×" and self.at_least is not None
+        return f"{value} {self.unit}{' faster' * faster}"
+
+    def misses(self, value):
+        if not self.target:
+            return False
+        return not (value >= self.target if self.at_least else value <= self.target)
+
+    def __str__(self):
+        return f"{self.job}: {self.against}: {self.measured}"
 
 
 def timed(call):
@@ -54,22 +79,78 @@ def noise(times):
     return best[-1] / best[0] - 1
 
 
+def machine(threads):
+    import cpuinfo
+
+    cpu = cpuinfo.get_cpu_info()
+    # Virtual machines give only a brand, so the family and model tell the generation.
+    details = [f"{name} {cpu[name]}" for name in ("family", "model") if name in cpu]
+    # The peers load libraries of their own, whereas our products run in NumPy's.
+    loaded = [each for each in threadpool_info() if each["user_api"] == "blas"]
+    blas = min(loaded, key=lambda each: "numpy" not in each["filepath"], default=None)
+    return ", ".join(
+        [
+            cpu.get("brand_raw", platform.machine()),
+            *details,
+            f"{threads} thread(s)",
+            f"{blas['internal_api']} {blas['version']} ({blas.get('architecture', 'own')} kernels)"
+            if blas
+            else "the system's BLAS",
+            f"Python {platform.python_version()}",
+        ]
+    )
+
+
 def table(ratios):
     def row(ratio):
-        kind = "" if ratio.unit != "×" else " faster" if ratio.at_least is not None else ""
-        goal = f"{'≥' if ratio.at_least else '≤'} {ratio.target:g}" if ratio.target else ""
-        verdict = ratio.target and ("met" if ratio.margin >= 1 else "MISSED")
-        value = f"{ratio.value:,.0f}" if ratio.value >= 100 else f"{ratio.value:.3g}"
-        return ratio.job, ratio.against, f"{value} {ratio.unit}{kind}", goal, verdict
+        verdict = ratio.target and ("MISSED" if ratio.misses(ratio.value) else "met")
+        return ratio.job, ratio.against, ratio.measured, ratio.goal, verdict
 
     return tabulate(map(row, ratios), ["job", "against", "measured", "target", ""], "pipe")
+
+
+def missed_targets(ratios):
+    missed = [f"  {each}; the target is {each.goal}" for each in ratios if each.misses(each.value)]
+    return "\n".join([f"{len(missed)} missed target(s)", *missed])
+
+
+def page(ratios):
+    """The committed figures, under the machine and the command that gave each."""
+    groups = defaultdict(lambda: defaultdict(list))
+    for ratio in ratios:
+        groups[ratio.machine][ratio.command].append(ratio)
+    parts = [
+        "# Benchmark results",
+        "`python -m tests.benchmarks.ratios accept` writes this page from the output of "
+        "`make bench`. [Performance](performance.md) says how the figures are measured.",
+    ]
+    for number, (name, commands) in enumerate(groups.items(), start=1):
+        parts += [f"## Machine {number}", f"{name}."]
+        for command in sorted(commands):
+            parts += [f"From `{command}`:", table(commands[command])]
+    return "\n\n".join(parts) + "\n"
+
+
+def merged(baseline, run):
+    """The baseline, with all that the run's benchmarks recorded before replaced by the run."""
+    keys, tests = {ratio.key for ratio in run}, {ratio.test for ratio in run}
+    kept = [ratio for ratio in baseline if ratio.key not in keys and ratio.test not in tests]
+    return sorted([*kept, *run], key=lambda ratio: ratio.test)
+
+
+def read(path):
+    return [Ratio(**fields) for fields in json.loads(path.read_text())] if path.exists() else []
+
+
+def write(path, ratios):
+    path.write_text(json.dumps([asdict(ratio) for ratio in ratios], indent=1) + "\n")
 
 
 def save(ratios):
     from matplotlib.figure import Figure
 
     OUT.mkdir(parents=True, exist_ok=True)
-    (OUT / "ratios.json").write_text(json.dumps([asdict(ratio) for ratio in ratios], indent=1))
+    write(OUT / LATEST.name, ratios)
     (OUT / "ratios.md").write_text(table(ratios) + "\n", "utf-8")
     timed = [ratio for ratio in ratios if ratio.unit == "×"]
     groups = {
@@ -84,7 +165,7 @@ def save(ratios):
     axes = figure.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
     for panel, (label, group) in zip(axes, groups.items(), strict=True):
         rows = range(len(group))
-        colors = ["#D55E00" if r.target and r.margin < 1 else "#0072B2" for r in group]
+        colors = ["#D55E00" if r.misses(r.value) else "#0072B2" for r in group]
         panel.barh(rows, [r.value for r in group], color=colors, log="faster" in label)
         panel.plot([r.target or math.nan for r in group], rows, "k|", markersize=12)
         panel.set_yticks(rows, [f"{r.job}: {r.against}" for r in group], fontsize=8)
@@ -92,37 +173,56 @@ def save(ratios):
     figure.savefig(OUT / "ratios.png", dpi=120)
 
 
-def slowdowns(baseline, current):
-    """(job, factor) for each job all of whose ratios worsened beyond their noise.
-
-    A busy machine slows one side of one comparison; slower code worsens every comparison.
-    """
-    before = {(ratio.job, ratio.against): ratio for ratio in baseline}
-    changes = {}
-    for ratio in current:
-        old = before.get((ratio.job, ratio.against))
-        if old and ratio.unit == "×" and (ratio.at_least, ratio.at_most) != (None, None):
-            factor = ratio.value / old.value if ratio.at_least is None else old.value / ratio.value
-            allowed = SLOWDOWN * (1 + min(max(ratio.noise, old.noise), MAX_NOISE))
-            changes.setdefault(ratio.job, []).append((factor, allowed))
-    return [
-        (job, min(factor for factor, _ in found))
-        for job, found in changes.items()
-        if all(factor > allowed for factor, allowed in found)
-    ]
+def last_run():
+    if not (run := read(OUT / LATEST.name)):
+        raise click.ClickException("the last run of `make bench` recorded nothing")
+    return run
 
 
-def read(path):
-    return [Ratio(**fields) for fields in json.loads(path.read_text())]
+@click.group()
+def cli():
+    """Work with the figures of the last `make bench`."""
+
+
+@cli.command()
+def accept():
+    """Merge them into the committed baseline and its page."""
+    ratios = merged(read(BASELINE), last_run())
+    write(BASELINE, ratios)
+    PAGE.write_text(page(ratios), "utf-8")
+
+
+@cli.command()
+@click.option("--against", is_flag=True, help="Compare with what `measure` found.")
+def check(against):
+    """Compare them with the committed baseline."""
+    baseline, run = read(OUT / "against.json" if against else BASELINE), last_run()
+    found, compared = regressions(baseline, run, against), len(paired(baseline, run))
+    click.echo(f"{compared} of {len(run)} figure(s) have a baseline; {len(found)} regression(s)")
+    click.echo("".join(f"  {each}\n" for each in found) + missed_targets(run))
+    raise SystemExit(1 if found or not compared else 0)
+
+
+@cli.command(context_settings={"ignore_unknown_options": True})
+@click.argument("revision")
+@click.argument("pytest_arguments", nargs=-1)
+def measure(revision, pytest_arguments):
+    """Run a git revision's own benchmarks here, for `check --against`."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        try:
+            export(revision, folder)
+        except LookupError as error:
+            raise click.ClickException(str(error)) from None
+        if (peers := ROOT / ".venv-metric-learn").exists():
+            (folder / peers.name).symlink_to(peers)
+        # One that fails there costs only its own figures, which `check` then counts as absent.
+        run_python(folder, "-m", "pytest", *pytest_arguments)
+        if not read(folder / LATEST):
+            raise click.ClickException(f"the benchmarks of {revision} recorded nothing")
+        OUT.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(folder / LATEST, OUT / "against.json")
 
 
 if __name__ == "__main__":
-    latest = OUT / "ratios.json"
-    if sys.argv[1:] == ["accept"]:
-        BASELINE.write_text(latest.read_text() + "\n")
-        sys.exit()
-    slower = slowdowns(read(BASELINE), read(latest))
-    for job, factor in slower:
-        print(f"{job} is {factor:.1f} times slower than its baseline")
-    print(f"{len(slower)} slowdown(s)")
-    sys.exit(bool(slower))
+    cli()

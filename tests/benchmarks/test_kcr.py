@@ -148,5 +148,5 @@ def test_all_of_letter(record):
     record(job, "time", elapsed / 60, at_most=10, unit="min")
     record(job, "peak memory", gigabytes, at_most=2, unit="GB")
     for name, error in errors.items():
-        record(job, f"test error of {name}", error, unit="%")
+        record(job, f"test error of {name}", error, unit="% error")
     assert gap <= 1e-2

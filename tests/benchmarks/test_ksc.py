@@ -167,4 +167,5 @@ def test_scenes15(record, method, space, at_least):
     final = rows | {"descriptors": 60_000, "candidates": [(method, chosen)]}
     accuracy = evaluate_coders(dataset, 0, method, final)[method]["accuracy"]
     job = f"{method} on Scenes-15, K = 1024, l1 = {chosen['l1']}"
-    record(job, "test accuracy", accuracy, at_least=at_least, unit="%")
+    record(job, "test accuracy", accuracy, at_least=at_least, unit="% accuracy")
+    assert accuracy >= at_least

@@ -90,9 +90,9 @@ def test_default_kdml(record, name):
     (ours, ours_among), (krr, krr_among), (linear, _) = np.mean(scores, axis=0)
     job = f"KDML() on {name}, {splits} split(s)"
     for label, value in (("KDML", ours), ("KRR", krr), ("NCA", linear)):
-        record(job, f"{label}, from the training rows", value, unit="%")
+        record(job, f"{label}, from the training rows", value, unit="% precision")
     for label, value in (("KDML", ours_among), ("KRR", krr_among)):
-        record(job, f"{label}, among the test rows", value, unit="%")
+        record(job, f"{label}, among the test rows", value, unit="% precision")
 
 
 def test_unseen_classes(record):
@@ -110,18 +110,22 @@ def test_unseen_classes(record):
         }
         scores.append([among(each, parts) for each in found.values()])
     for label, value in zip(found, np.mean(scores, axis=0), strict=True):
-        record("among 100 unseen classes of birds, 3 splits", label, value, unit="%")
+        record("among 100 unseen classes of birds, 3 splits", label, value, unit="% precision")
 
 
 def test_the_papers_loss_on_all_of_cars(record):
     parts, job = whole(dataset_named("cars"), 0), "the paper's loss on cars, K = 200"
-    record(job, "Euclidean", parts.precision(Embedded(parts.X, parts.queries)), unit="%")
+    record(job, "Euclidean", parts.precision(Embedded(parts.X, parts.queries)), unit="% precision")
     for regularizer in (None, "sfn"):
         model = KDML(200, regularizer=regularizer, threshold=0.0, normalize=False)
         score = parts.precision(embed(model, parts))
         assert model.n_components_ == 200
         record(
-            job, f"regularizer={regularizer!r}, tuned", score, at_least=regularizer and 64, unit="%"
+            job,
+            f"regularizer={regularizer!r}, tuned",
+            score,
+            at_least=regularizer and 64,
+            unit="% precision",
         )
 
 

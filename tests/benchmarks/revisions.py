@@ -1,0 +1,34 @@
+"""Other revisions of the project, run with this environment's packages."""
+
+import io
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+from repro.data.dataset import data_folder
+
+ROOT = Path(__file__).parents[2]
+RELEASE = "960a88a"
+
+
+def export(revision, folder):
+    """Write a revision's files into ``folder``; a ``LookupError`` if git cannot give them."""
+    try:
+        git = subprocess.run(
+            ["git", "archive", "--end-of-options", revision], cwd=ROOT, capture_output=True
+        )
+    except FileNotFoundError:
+        raise LookupError(f"cannot export {revision}: git is not installed") from None
+    if git.returncode:
+        raise LookupError(f"cannot export {revision}: {git.stderr.decode().strip()}")
+    with tarfile.open(fileobj=io.BytesIO(git.stdout)) as archive:
+        archive.extractall(folder, filter="data")
+
+
+def run_python(folder, *arguments, **options):
+    """``subprocess.run`` of Python in an export, so that it imports that export's ``repro``."""
+    paths = {"PYTHONPATH": str(folder), "REPRO_DATA": str(data_folder().absolute())}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=folder, env=os.environ | paths, **options)

@@ -12,15 +12,26 @@ from repro.baselines._spaces import make_space
 from repro.core.features.kernels import Kernel, Matrix, resolve_kernel
 from repro.core.features.maps import LandmarkMap, LinearMap
 from repro.core.features.spaces import Space
+from repro.core.gallery import vote
 from repro.core.kdml.workspace import choose_representation
-from repro.core.metrics import nearest
+from repro.core.metrics import NEGLIGIBLE, nearest
 from repro.core.solvers.lbfgs import Solution
-from repro.estimators.base import AUTO, NON_NEGATIVE, POSITIVE, KernelEmbedding, Rule
+from repro.estimators.base import (
+    AUTO,
+    NON_NEGATIVE,
+    POSITIVE,
+    KernelEmbedding,
+    Rule,
+    column_signs,
+    is_point,
+    warn_if_collapsed,
+)
 from repro.ops._arrays import robust_center
 from repro.ops._threads import blas_threads
 
 GAMMA = AUTO | POSITIVE
 FRACTION = Rule("a number from 0 to 1", lambda value: NON_NEGATIVE.allows(value) and value <= 1)
+_REMEDIES = {"alpha": "lower alpha", "push": "raise push", "gamma": "change gamma"}
 _STRAY_RADIUS = 1e3  # times the median
 
 
@@ -41,7 +52,33 @@ class Baseline(KernelEmbedding):
         rows, codes = self._check_labelled(X, y)
         with blas_threads(1):
             self._fit(rows, codes, self._generator())
+            self._finish(rows, codes)
         return self
+
+    def _finish(self, X: Matrix, codes: np.ndarray) -> np.ndarray:
+        """Fix the signs that the problem leaves free, and return the embedding."""
+        embedding = self._embed(X)
+        self._check_collapse(X, embedding, NEGLIGIBLE)
+        signs = column_signs(X, embedding)
+        self.coef_ *= signs
+        return embedding * signs
+
+    def _check_collapse(self, X: Matrix, embedding: np.ndarray, negligible: float) -> None:
+        if is_point(embedding, self._rounding(X)) and self.coef_ is not None:
+            self.coef_.fill(0)  # or rounding, once rescaled, would pass for a direction
+            embedding.fill(0)
+        changes = [advice for name, advice in _REMEDIES.items() if hasattr(self, name)]
+        advice = ", or ".join([*changes, "add columns that do"])
+        warn_if_collapsed(
+            X, embedding, f"it found nothing that parts the classes; {advice}", negligible
+        )
+
+    def _rounding(self, X: Matrix) -> float:
+        """How far rounding can move the sums that embed a row."""
+        terms = self.feature_map_.project(X[:1], None, 1).T * (
+            1 if self.coef_ is None else self.coef_
+        )
+        return 10 * float(np.finfo(terms.dtype).eps * np.linalg.norm(terms, axis=0).max())
 
     def _fit(self, X: Matrix, codes: np.ndarray, rng: np.random.Generator) -> None:
         raise NotImplementedError
@@ -112,9 +149,9 @@ class NeighborVote(ClassifierMixin, Baseline):
     _state = (*Baseline._state, "embedding_", "codes_")
     n_neighbors: int
 
-    def _fit(self, X: Matrix, codes: np.ndarray, rng: np.random.Generator) -> None:
-        super()._fit(X, codes, rng)
-        self.embedding_, self.codes_ = self._embed(X), codes
+    def _finish(self, X: Matrix, codes: np.ndarray) -> np.ndarray:
+        self.embedding_, self.codes_ = super()._finish(X, codes), codes
+        return self.embedding_
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The commonest class among each row's neighbours. A tie goes to the nearer class."""
@@ -122,7 +159,4 @@ class NeighborVote(ClassifierMixin, Baseline):
         self._check_settings()
         k = min(self.n_neighbors, len(self.codes_))
         voters = self.codes_[nearest(queries, self.embedding_, k, n_jobs=self.n_jobs)[1]]
-        rows = np.arange(len(voters))
-        votes = np.zeros((len(voters), len(self.classes_)), np.int32)
-        np.add.at(votes, (rows[:, None], voters), 1)
-        return self.classes_[voters[rows, np.take_along_axis(votes, voters, 1).argmax(axis=1)]]
+        return self.classes_[vote(voters)]

@@ -24,6 +24,11 @@ class _EmpiricalMap(KernelBaseline):
         self.feature_map_ = landmark_map(X, self._resolve_kernel(X), rows, working_dtype(n_rows))
         self.coef_, self.n_components_ = None, count  # type: ignore[assignment]
 
+    def _finish(self, X: Matrix, codes: np.ndarray) -> np.ndarray:
+        embedding = self._embed(X)
+        self._check_collapse(X, embedding, 0.0)
+        return embedding
+
 
 class KernelNN(NeighborVote, _EmpiricalMap):
     """k-NN with the Euclidean distance between rows ``k(x, X)`` of kernel values.

@@ -23,7 +23,8 @@ from repro.core.features.kernels import Kernel, Matrix, resolve_kernel
 from repro.core.features.maps import gram_matrix, landmark_map, working_dtype
 from repro.core.features.spaces import DualSpace
 from repro.core.memory import require_memory
-from repro.estimators.base import AUTO, COUNT, NON_NEGATIVE, encode_labels
+from repro.core.sampling import with_classmates
+from repro.estimators.base import AUTO, COUNT, NON_NEGATIVE, Rule
 from repro.ops._threads import blocks, for_each, ordered_map
 
 _KERNELS = 5  # each has twice the γ of the one before, so it is that one's square
@@ -46,7 +47,9 @@ class MKDML(Baseline):
         "n_components": AUTO | COUNT,
         "gamma": GAMMA,
         "n_rounds": COUNT,
-        "max_rows": COUNT,
+        "max_rows": Rule(
+            "an integer of at least 3", lambda value: COUNT.allows(value) and value > 2
+        ),
         "damping": NON_NEGATIVE,
     }
 
@@ -79,8 +82,8 @@ class MKDML(Baseline):
 
     def _fit(self, X: Matrix, codes: np.ndarray, rng: np.random.Generator) -> None:
         if len(codes) > self.max_rows:
-            sample = np.sort(rng.choice(len(codes), self.max_rows, replace=False))
-            X, codes = X[sample], encode_labels(codes[sample])[1]
+            sample = with_classmates(codes, self.max_rows, rng)
+            X, codes = X[sample], np.unique(codes[sample], return_inverse=True)[1].astype(np.int32)
         kernel, rows = resolve_kernel("rbf", self.gamma, X), np.arange(len(codes))
         n_bytes = 12 * len(rows) ** 2
         require_memory(n_bytes, f"mixing kernels on {len(rows):,} rows", "lower max_rows")

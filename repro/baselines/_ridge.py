@@ -19,7 +19,7 @@ from repro.core.features.maps import (
 )
 from repro.core.kdml.workspace import choose_representation
 from repro.core.metrics import unit_rows
-from repro.estimators.base import BOOLEAN, COUNT, POSITIVE, one_of
+from repro.estimators.base import BOOLEAN, COUNT, POSITIVE, one_of, probe
 from repro.ops._threads import blas_threads, blocks, ordered_map, thread_count
 
 
@@ -88,9 +88,14 @@ class KRR(KernelBaseline):
                 ) from None
             return cho_solve(factor, right, check_finite=False)
 
+    def _finish(self, X: Matrix, codes: np.ndarray) -> np.ndarray:
+        embedding = probe(X, super()._embed, self._rounding(X))
+        self._check_collapse(X, embedding, 0.0)  # with no margin, no length is too small
+        return embedding
+
     def _embed(self, X: Matrix) -> np.ndarray:
         embedding = super()._embed(X)
-        return unit_rows(embedding) if self.normalize else embedding
+        return unit_rows(embedding, noise=0.0) if self.normalize else embedding
 
 
 def _normal_equations(

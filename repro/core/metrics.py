@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from repro.core.features.kernels import dense
-from repro.ops._arrays import as_codes, as_floats, centered, robust_center
+from repro.core.labels import shared_codes
+from repro.ops._arrays import as_floats, centered, robust_center
+from repro.ops._labels import classes_and_codes
 from repro.ops._neighbors import search, unit_scale
 from repro.ops._threads import blocks, ordered_map
 
 Codes = tuple[np.ndarray, np.ndarray]
+NEGLIGIBLE = 1e-6  # a length in an embedding whose margins are near 1
 _CHUNK_VALUES = 2**21
 
 
@@ -111,19 +114,19 @@ def nearest(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Euclidean distances to, and indices of, each query's k nearest rows, nearest first."""
     queries, rows = _embeddings(Z, gallery, k)
-    indices = search(queries, rows, k, n_jobs=n_jobs).indices
+    indices = search(queries, rows, int(k), n_jobs=n_jobs).indices
     searched, distances = queries if rows is None else rows, np.empty(indices.shape)
-    for cut in blocks(len(queries), max(1, _CHUNK_VALUES // max(1, k * queries.shape[1]))):
+    for cut in blocks(len(queries), max(1, _CHUNK_VALUES // max(1, int(k) * queries.shape[1]))):
         differences = searched[indices[cut]] - queries[cut, None].astype(float)
         distances[cut] = np.linalg.norm(differences, axis=2)
     order = np.argsort(distances, axis=1, kind="stable")
     return np.take_along_axis(distances, order, 1), np.take_along_axis(indices, order, 1)
 
 
-def unit_rows(Z: np.ndarray) -> np.ndarray:
-    """Each row scaled to unit length. A zero row stays zero."""
+def unit_rows(Z: np.ndarray, noise: float = NEGLIGIBLE) -> np.ndarray:
+    """Each row scaled to unit length. One no longer than ``noise`` has no direction, and is 0."""
     lengths = np.linalg.norm(Z, axis=1, keepdims=True)
-    return Z / np.where(lengths > 0, lengths, 1)
+    return Z / np.where(lengths > noise, lengths, np.inf)
 
 
 def _count_matches(
@@ -132,7 +135,7 @@ def _count_matches(
     """Matches nearer than the k-th row; places left; rows tied for those; matches among them."""
     queries, rows = _embeddings(Z, gallery, k)
     codes = _codes(y, gallery_labels, queries, rows)
-    found = search(queries, rows, k, codes, n_jobs)
+    found = search(queries, rows, int(k), codes, n_jobs)
     matches = codes[1][found.indices] == codes[0][:, None]
     last = found.scores == found.scores[:, -1:]
     places = last.sum(axis=1)
@@ -159,13 +162,7 @@ def _embeddings(Z: Any, gallery: Any, k: int) -> tuple[np.ndarray, np.ndarray | 
 def _codes(y: Any, gallery_labels: Any, queries: np.ndarray, rows: np.ndarray | None) -> Codes:
     if (rows is None) != (gallery_labels is None):
         raise ValueError("give both gallery and gallery_labels, or neither")
-    own = as_codes(y, len(queries))
-    if rows is None:
-        return own, own
-    other = as_codes(gallery_labels, len(rows))
-    own_names, other_names = np.unique(y).tolist(), np.unique(gallery_labels).tolist()
-    if isinstance(own_names[0], str) != isinstance(other_names[0], str):
-        raise ValueError("y and gallery_labels must both be text or both be numbers")
-    known = {name: code for code, name in enumerate(other_names)}
-    translated = np.array([known.get(name, len(known)) for name in own_names], np.int32)
-    return translated[own], other
+    if rows is not None:
+        return shared_codes(y, len(queries), gallery_labels, len(rows))
+    own = classes_and_codes(y, len(queries))[1]
+    return own, own

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from repro.core.labels import by_appearance
+
 _ROWS_PER_CLASS = 30
 
 
@@ -17,6 +19,31 @@ def stratified(y: np.ndarray, size: int | None, rng: np.random.Generator) -> np.
         return np.arange(len(y))
     steps = ((np.arange(size) + rng.random()) * len(y) / size).astype(int)
     return np.sort(class_order(y, rng)[steps])
+
+
+def with_classmates(y: np.ndarray, size: int | None, rng: np.random.Generator) -> np.ndarray:
+    """Sorted indices of ``size`` random rows, among which are similar and dissimilar pairs.
+
+    Where a plain sample would leave over a tenth of its rows without a classmate, or have one
+    class, classmates are drawn in twos.
+    """
+    if size is None or size >= len(y):
+        return np.arange(len(y))
+    sample = rng.choice(len(y), size, replace=False)
+    sizes = np.bincount(y[sample])
+    if size > 2 and (np.sum(sizes == 1) > size / 10 or sizes.max() == size):
+        order = class_order(y := by_appearance(y), rng)
+        sizes, classes = np.bincount(y), y[order]
+        place = np.arange(len(y)) - np.searchsorted(classes, classes)
+        # An odd row joins its class's last couple, and rows that have no classmate come last.
+        leader = np.arange(len(y)) - place % 2
+        leader[(place == sizes[classes] - 1) & (place % 2 == 0) & (place > 0)] -= 2
+        turns = rng.random(len(y))[leader] + (sizes[classes] == 1)
+        drawn = order[np.argsort(turns, kind="stable")]
+        sample = drawn[:size]
+        if np.all(y[sample] == y[drawn[0]]):
+            sample[-1] = drawn[np.argmax(y[drawn] != y[drawn[0]])]
+    return np.sort(sample)
 
 
 def fold(y: np.ndarray, index: int, folds: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:

@@ -1,5 +1,6 @@
 """What the estimators share: checking settings, rows and labels, and ``transform``."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
@@ -11,8 +12,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from repro.core.features.kernels import Matrix
+from repro.core.features.kernels import Matrix, dense
 from repro.core.features.maps import FeatureMap
+from repro.core.labels import as_labels, encode_labels
+from repro.core.metrics import NEGLIGIBLE
 from repro.ops._threads import thread_count
 
 
@@ -53,7 +56,7 @@ class Estimator(BaseEstimator):
     """A subclass lists ``_rules`` for its parameters, and in ``_state`` what a model file keeps."""
 
     _rules: ClassVar[Mapping[str, Rule]] = {}
-    _state: ClassVar[tuple[str, ...]] = ()  # fitted attributes; those that a fit left unset too
+    _state: ClassVar[tuple[str, ...]] = ()  # fitted attributes, saved if the fit set them
     n_jobs: int | None
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -99,7 +102,8 @@ class KernelEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
     def _check_labelled(self, X: ArrayLike, y: Any) -> tuple[Matrix, np.ndarray]:
         """The rows, and their labels as int32 indices into ``classes_``, which this sets."""
         self._check_settings()
-        rows, labels = validate_data(self, X, y, ensure_min_samples=2, **_ROWS)
+        labels = None if y is None else as_labels(y)
+        rows, labels = validate_data(self, X, labels, ensure_min_samples=2, **_ROWS)
         self.classes_, codes = encode_labels(labels)
         return _canonical(rows), codes
 
@@ -145,16 +149,39 @@ def _canonical(X: Matrix) -> Matrix:
     return rows
 
 
-def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's index into them."""
-    try:
-        classes, codes = np.unique(y, return_inverse=True)
-    except TypeError:
-        raise ValueError("y mixes labels of different types, or has missing ones") from None
-    if any(isinstance(label, float) and not label.is_integer() for label in classes.tolist()):
-        raise ValueError("Unknown label type: y is continuous, but class labels are needed")
-    if len(classes) == 1:
-        raise ValueError("y has only one class, so no two rows are dissimilar")
-    if len(classes) == len(y):
-        raise ValueError("every label in y is different, so no two rows are similar")
-    return classes, codes.astype(np.int32)
+def warn_if_collapsed(X: Matrix, Z: np.ndarray, cause: str, noise: float = NEGLIGIBLE) -> None:
+    """Warn if the rows ``X`` are embedded as ``Z`` at one point.
+
+    That is within ``noise``, or within rounding. ``cause`` says why, and what to change.
+    """
+    if np.array_equal(dense(X.min(axis=0)), dense(X.max(axis=0))):
+        cause = "all rows of X are equal"
+    elif not is_point(Z, noise):
+        return
+    message = f"the embedding collapsed to a point, so the fit learned nothing: {cause}"
+    warnings.warn(message, stacklevel=3)
+
+
+def probe(X: Matrix, embed: Callable[[Matrix], np.ndarray], noise: float) -> np.ndarray:
+    """Enough of the embedding of ``X`` to judge a collapse: a few rows, unless they coincide."""
+    few = embed(X[:: max(1, X.shape[0] // 16)])
+    return embed(X) if is_point(few, noise) else few
+
+
+def is_point(Z: np.ndarray, noise: float) -> bool:
+    """Whether all rows coincide, to within ``noise`` or their own rounding."""
+    return np.ptp(Z, axis=0).max() <= max(noise, 16 * np.finfo(Z.dtype).eps * np.abs(Z).max())
+
+
+def column_signs(X: Matrix, Z: np.ndarray) -> np.ndarray:
+    """±1 for each column of the embedding ``Z`` of ``X``, whatever the order of the rows.
+
+    Times its sign, a column has its longer tail upwards or, if it has none, rises with ``X``.
+    """
+    centred = Z - Z.mean(axis=0, dtype=float)
+    squares = centred * centred
+    skew = np.einsum("ij,ij->j", squares, centred) / len(Z)
+    level = X @ np.sqrt(np.arange(1, X.shape[1] + 1, dtype=X.dtype))  # weights that seldom cancel
+    lopsided = np.abs(skew) > 0.1 * squares.mean(axis=0) ** 1.5
+    leaning = np.where(lopsided, skew, (level - level.mean(dtype=float)) @ centred)
+    return np.where(leaning < 0, -1, 1).astype(Z.dtype)

@@ -26,8 +26,10 @@ from repro.core.kcr.lowrank import Start, solve_lowrank
 from repro.core.kcr.problem import Problem, Solution
 from repro.core.kcr.rules import RULES, vote_shares
 from repro.core.kcr.subgradient import solve_subgradient
+from repro.core.labels import by_appearance, comparable
 from repro.core.memory import require_memory
 from repro.core.progress import progress_bar
+from repro.core.sampling import with_classmates
 from repro.estimators.base import (
     AUTO,
     BOOLEAN,
@@ -36,7 +38,9 @@ from repro.estimators.base import (
     POSITIVE,
     KernelEmbedding,
     Rule,
+    column_signs,
     one_of,
+    warn_if_collapsed,
 )
 
 _MOST_EXACT_ROWS = 2000
@@ -157,9 +161,7 @@ class KCR(ClassifierMixin, KernelEmbedding):
         kernel = resolve_kernel(self.kernel, self.gamma, rows)
         if kernel.name == "rbf" and isinstance(self.gamma, str):
             kernel = kernel.scaled(2)
-        sample = np.arange(len(codes))
-        if self.max_samples is not None and self.max_samples < len(codes):
-            sample = np.sort(rng.choice(len(codes), self.max_samples, replace=False))
+        sample = with_classmates(codes, self.max_samples, rng)
         representation = self._representation(rows, kernel, len(sample))
         precise = self.tol < 5e-3 or self.solver == "subgradient"
         dtype = "float64" if precise else working_dtype(len(sample))
@@ -179,8 +181,14 @@ class KCR(ClassifierMixin, KernelEmbedding):
         self.multipliers_ = np.zeros(len(codes))
         self.multipliers_[sample] = solution.multipliers
         self.feature_map_, self.n_components_ = features.map, solution.W.shape[1]
-        self.coef_ = features.fold(_oriented(problem, solution.W), self.n_jobs)
-        self.embedding_ = self._embed(rows)
+        self.coef_ = features.fold(solution.W, self.n_jobs)
+        embedding = self._embed(rows)
+        signs = column_signs(rows, embedding)
+        self.coef_, self.embedding_ = self.coef_ * signs, embedding * signs
+        cause = f"alpha={self.alpha_:.3g} outweighs the loss; lower alpha, or change the kernel"
+        if len(sample) < 3:
+            cause = "the sample lacks a similar or a dissimilar pair; raise max_samples"
+        warn_if_collapsed(rows, embedding, cause)
         self._warn(solution)
         return self
 
@@ -209,12 +217,13 @@ class KCR(ClassifierMixin, KernelEmbedding):
     def _weigh_classes(self, codes: np.ndarray) -> np.ndarray:
         if not isinstance(self.class_weight, Mapping):
             return compute_class_weight(self.class_weight, classes=np.unique(codes), y=codes)
-        labels = self.classes_.tolist()
-        unknown = [label for label in self.class_weight if label not in labels]
+        labels = comparable(self.classes_)
+        given = dict(zip(comparable(self.class_weight), self.class_weight.values(), strict=True))
         # A fold of a cross-validation may lack a class, so spare labels alone are no error.
-        if unknown and any(label not in self.class_weight for label in labels):
-            raise ValueError(f"class_weight names {unknown}, but the classes are {labels}")
-        weights = [self.class_weight.get(label, 1) for label in labels]
+        if (unknown := given.keys() - set(labels)) and set(labels) - given.keys():
+            named = [label for label in given if label in unknown]
+            raise ValueError(f"class_weight names {named}, but the classes are {labels}")
+        weights = [given.get(label, 1) for label in labels]
         if not (all(map(NON_NEGATIVE.allows, weights)) and any(weights)):
             raise ValueError("class_weight must hold finite weights of at least 0, and not only 0")
         return np.array(weights, float)
@@ -240,15 +249,13 @@ class KCR(ClassifierMixin, KernelEmbedding):
     def _problem(self, features: Features, X: Matrix, codes: np.ndarray) -> Problem:
         matrix = features.transform(X, self.n_jobs)
         matrix -= matrix.mean(axis=0, dtype=float)
-        # Numbered by first appearance, so that renaming the classes cannot change even rounding.
-        _, firsts, dense_codes = np.unique(codes, return_index=True, return_inverse=True)
-        renumbered = np.argsort(np.argsort(firsts))[dense_codes].astype(np.int32)
+        codes = by_appearance(codes)
         if isinstance(self.alpha, str):
             trace = float(np.einsum("ij,ij->i", matrix, matrix).sum(dtype=float))
-            penalty = 0.3 * trace / max(3, len(firsts)) or 1.0
+            penalty = 0.3 * trace / max(3, int(codes.max()) + 1) or 1.0
         else:
             penalty = float(self.alpha)
-        return Problem(matrix, renumbered, penalty, self.n_jobs)
+        return Problem(matrix, codes, penalty, self.n_jobs)
 
     def _start(self, X: Matrix, sample: np.ndarray, n_rows: int) -> Start:
         same_size = len(self.multipliers_) == n_rows
@@ -273,12 +280,6 @@ class KCR(ClassifierMixin, KernelEmbedding):
             return solve_lowrank(problem, self.tol, limit, start, report)
 
     def _warn(self, solution: Solution) -> None:
-        if not solution.W.any():
-            warnings.warn(
-                f"the embedding collapsed to a point at alpha={self.alpha_:.3g}, so every row "
-                "gets the same class; lower alpha, or try another kernel or gamma",
-                stacklevel=3,
-            )
         if self.solver == "lowrank" and solution.gap > self.tol:
             warnings.warn(
                 f"the duality gap is {solution.gap:.2g} after {solution.n_iter} iterations, "
@@ -286,9 +287,3 @@ class KCR(ClassifierMixin, KernelEmbedding):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-
-
-def _oriented(problem: Problem, W: np.ndarray) -> np.ndarray:
-    """Fix the sign of each column, which the problem leaves free."""
-    skew = np.sum(problem.embed(W) ** 3, axis=0)
-    return W * np.where(skew < 0, -1, 1)

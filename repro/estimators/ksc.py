@@ -1,6 +1,5 @@
 """Kernel sparse coding."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, ClassVar, Self
@@ -33,6 +32,8 @@ from repro.estimators.base import (
     KernelEmbedding,
     Rule,
     one_of,
+    probe,
+    warn_if_collapsed,
 )
 from repro.ops._lasso import Lasso
 from repro.ops._threads import blas_threads
@@ -175,18 +176,17 @@ class KSC(KernelEmbedding):
                 coding = learner.code(atoms, penalties.l1)
             steps = learner.steps(atoms, coding, penalties, SOLVERS[self.solver])
             step, values, replaced = self._follow(steps, advance)
-        if not step.coding.mean_l1_norm:
-            warnings.warn(
-                f"every code is zero: l1={penalties.l1:.3g} is too large for these rows and "
-                "atoms; lower l1, l2 or alpha",
-                stacklevel=2,
-            )
         self.feature_map_, self.coef_ = features.map, features.fold(step.atoms, self.n_jobs)
         self.gram_, self.n_components_ = step.coding.gram, len(step.coding.gram)
         self.l1_, self.l2_, self.alpha_ = penalties.l1, penalties.l2, penalties.alpha
         self.gamma_, self.representation_ = gamma, representation
         self.objective_, self.objective_history_ = values[-1], np.array(values)
         self.n_replaced_, self.n_iter_ = np.array(replaced), len(values) - 1
+        if step.coding.mean_l1_norm:
+            cause = "the kernel cannot tell the rows apart; raise gamma, or try another kernel"
+        else:
+            cause = f"every code is zero at l1={penalties.l1:.3g}; lower l1, l2 or alpha"
+        warn_if_collapsed(rows, probe(rows, self._codes, 0.0), cause, 0.0)
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -194,8 +194,11 @@ class KSC(KernelEmbedding):
         rows = self._check_new(X)
         n_bytes = rows.shape[0] * self.n_components_ * rows.dtype.itemsize
         require_memory(n_bytes, f"coding {rows.shape[0]:,} rows at once", "pass fewer at a time")
+        return self._codes(rows).astype(rows.dtype, copy=False)
+
+    def _codes(self, rows: Matrix) -> np.ndarray:
         products = self._embed(rows)
-        return self._lasso().fill(products, products, self.n_jobs).astype(rows.dtype, copy=False)
+        return self._lasso().fill(products, products, self.n_jobs)
 
     def _check_settings(self) -> None:
         super()._check_settings()

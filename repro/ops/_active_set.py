@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repro.ops._arrays import as_codes, as_floats, as_number, centered, robust_center
+from repro.ops._arrays import as_floats, as_number, centered, robust_center
 from repro.ops._jit import kernel
+from repro.ops._labels import classes_and_codes
 from repro.ops._threads import blocks, for_each
 
 _BAND_VALUES, _TASK_VALUES, _MOST_TASKS = 2**15, 2**20, 16
@@ -20,7 +21,7 @@ def kcr_active_set(
     ``Σ_j max(u, 0) + 2`` exceeds the size of i's class. The sum and the size both count i.
     """
     (embedding,) = as_floats(Z=Z)
-    codes = as_codes(y, len(embedding))
+    codes = classes_and_codes(y, len(embedding))[1]
     return active_set(embedding, codes, as_number("h2", h2, minimum=0), n_jobs)[0]
 
 

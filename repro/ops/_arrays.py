@@ -18,6 +18,11 @@ def as_floats(*, ndim: int = 2, **named: ArrayLike) -> list[np.ndarray]:
         if issparse(value):
             raise ValueError(f"{name} must be a dense array, not a sparse matrix")
         array = arrays[name] = np.asarray(value)
+        if array.dtype == object:  # as from a DataFrame of nullable or mixed types
+            from pandas import isna  # slow to import
+
+            if all(isinstance(item, Real | np.bool_) for item in array[~isna(array)]):
+                array = arrays[name] = np.where(isna(array), np.nan, array).astype(float)
         if array.dtype.kind not in "fiub":
             raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
         if array.ndim != ndim:
@@ -36,16 +41,6 @@ def as_number(name: str, value: Any, minimum: float = -np.inf) -> float:
         bound = f" of at least {minimum:g}" if np.isfinite(minimum) else ""
         raise ValueError(f"{name} must be a finite number{bound}, not {value!r}")
     return float(value)
-
-
-def as_codes(y: ArrayLike, n_rows: int) -> np.ndarray:
-    """Labels of any type as int32 codes from 0."""
-    labels = np.asarray(y)
-    if labels.shape != (n_rows,):
-        raise ValueError(f"y must hold one label for each of {n_rows} rows, not {labels.shape}")
-    if np.any(labels != labels):
-        raise ValueError("y contains NaN")
-    return np.unique(labels, return_inverse=True)[1].astype(np.int32)
 
 
 def spread_rows(X: np.ndarray) -> np.ndarray:

@@ -6,10 +6,15 @@ it is. A file can name only the classes in ``CLASSES``, and each lists its ``_st
 
 import dataclasses
 import math
+from collections.abc import Callable
+from datetime import date, datetime
+from decimal import Decimal
 from importlib import import_module
 from typing import Any
+from uuid import UUID
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
@@ -34,6 +39,18 @@ CLASSES = {
 
 _SPARSE = {"csr_array": sparse.csr_array, "csr_matrix": sparse.csr_matrix}
 _OUTPUT_SETTING = "_sklearn_output_config"  # what set_output chose
+# Other kinds of label, by name: the type, its plain parts, and how to rebuild it from those.
+_LABELS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "datetime64": (np.datetime64, str, np.datetime64),
+    "Timestamp": (pd.Timestamp, pd.Timestamp.isoformat, pd.Timestamp),
+    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "Period": (pd.Period, lambda v: [str(v.start_time), v.freqstr], lambda v: pd.Period(*v)),
+    "Interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], lambda v: pd.Interval(*v)),
+    "Decimal": (Decimal, str, Decimal),
+    "UUID": (UUID, str, UUID),
+}
 
 
 def class_named(name: str) -> type:
@@ -59,6 +76,9 @@ def encode(value: Any, where: str, arrays: dict[str, np.ndarray]) -> Any:
         return {"type": "float", "value": str(value)}
     if value is None or isinstance(value, bool | int | float | str):
         return value
+    for name, (kind, parts, _) in _LABELS.items():
+        if isinstance(value, kind):
+            return {"type": name, "value": encode(parts(value), where, arrays)}
     if isinstance(value, list | tuple):
         items = [encode(item, f"{where}.{n}", arrays) for n, item in enumerate(value)]
         return items if isinstance(value, list) else {"type": "tuple", "items": items}
@@ -164,6 +184,8 @@ def decode(node: Any, archive: Archive) -> Any:
             return class_named(node["class"])(**_decode_fields(node["fields"], archive))
         case "estimator":
             return _decode_estimator(node, archive)
+        case name if name in _LABELS:
+            return _LABELS[name][2](decode(node["value"], archive))
     raise ValueError(f"it holds a value of the unknown type {node['type']!r}")
 
 

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repro.ops._arrays import as_codes, as_floats, as_number, centered, robust_center
+from repro.ops._arrays import as_floats, as_number, centered, robust_center
 from repro.ops._elementary import logistic
 from repro.ops._jit import kernel
+from repro.ops._labels import classes_and_codes
 from repro.ops._threads import ordered_map, upper_tiles
 
 
@@ -18,7 +19,7 @@ def kdml_loss_grad(
     ``softplus(threshold − d)`` if not. The loss is half the mean over each kind of pair.
     """
     (embedding,) = as_floats(Z=Z)
-    codes = as_codes(y, len(embedding))
+    codes = classes_and_codes(y, len(embedding))[1]
     offset = as_number("threshold", threshold)
     weights = balanced_weights(*count_pairs(codes))
     loss, gradient = all_pairs_loss(embedding, codes, weights, offset, n_jobs)

@@ -20,7 +20,7 @@ _ANGLE_SMOOTHING = 1e-6
 class Regularizer:
     penalty: Callable[[np.ndarray], Penalty]
     # log₁₀ of the first and last α that a search for KDML starts with; it widens as needed.
-    alpha_range: tuple[float, float]
+    alpha_range: tuple[float, float] = (-8, -5)
     # The step in A, as a map of D's eigenvalues, given α and ρ.
     proximal: Callable[[np.ndarray, float, float], np.ndarray] | None = None
     needs_full_rank: bool = False  # Ω is infinite unless the functions are linearly independent
@@ -103,6 +103,24 @@ REGULARIZERS = {
     "vnd": Regularizer(_vnd, (-9, -6), _vnd_step),
     "ldd": Regularizer(_ldd, (-8, -5), _ldd_step, needs_full_rank=True),
 }
+
+
+def find_regularizer(given: str | Callable[[np.ndarray], Penalty] | None) -> Regularizer | None:
+    """The entry of a name, or one for a user's function, whose results it checks."""
+    if not callable(given):
+        return None if given is None else REGULARIZERS[given]
+
+    def penalty(G: np.ndarray) -> Penalty:
+        match given(G.copy()):
+            case (value, slope) if np.ndim(value) == 0 and np.shape(slope) == G.shape:
+                slope = np.asarray(slope, float)
+                return float(value), (slope + slope.T) / 2  # G moves symmetrically
+        raise ValueError(
+            "a regularizer function must return (value, gradient): a number, and an array of "
+            f"G's shape, {G.shape}"
+        )
+
+    return Regularizer(penalty)
 
 
 def require_admm_step(regularizer: Regularizer | None, alpha: float | str) -> None:

@@ -1,16 +1,46 @@
-"""Searching a method's settings on validation rows."""
+"""What every search over settings shares: axes, trials, and which trial wins."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+Candidate = TypeVar("Candidate")
 Settings = dict[str, Any]
 Trial = tuple[Settings, float]
 WIDENINGS = 3
+
+
+def best_settings(trials: Iterable[tuple[Candidate, float]]) -> Candidate:
+    """The candidate with the highest mean score over its folds; the earliest, among equals."""
+    candidates, scores = {}, defaultdict(list)
+    for candidate, score in trials:
+        candidates[repr(candidate)] = candidate
+        scores[repr(candidate)].append(score)
+    return candidates[max(scores, key=lambda key: round(float(np.mean(scores[key])), 9))]
+
+
+class Trials(Generic[Candidate]):
+    """Candidates, each scored once: by one number, or by one for each held-out row."""
+
+    def __init__(self) -> None:
+        self.tried: list[tuple[Candidate, float]] = []
+        self._scores: dict[str, np.ndarray] = {}
+
+    def best(self, candidates: Sequence[Candidate], score: Callable[[Candidate], Any]) -> Candidate:
+        for each in candidates:
+            if repr(each) not in self._scores:
+                scores = self._scores[repr(each)] = np.asarray(score(each))
+                self.tried.append((each, float(scores.mean())))
+        return best_settings((each, self._scores[repr(each)].mean()) for each in candidates)
+
+    def beats(self, challenger: Candidate, holder: Candidate, errors: float) -> bool:
+        """Whether the paired gain exceeds this many standard errors."""
+        gain = self._scores[repr(challenger)] - self._scores[repr(holder)]
+        return bool(gain.mean() > errors * gain.std() / gain.size**0.5 + 1e-9)
 
 
 @dataclass(frozen=True)
@@ -35,13 +65,10 @@ def search_by_axis(axes: dict[str, Axis], score: Callable[[Settings], float]) ->
     An axis whose best value lies at an end grows there, up to ``WIDENINGS`` times.
     """
     best = {name: axis.values[(len(axis.values) - 1) // 2] for name, axis in axes.items()}
-    trials = [(best, score(best))]
+    trials: Trials[Settings] = Trials()
 
     def attempt(name: str, values: Iterable[Any]) -> Settings:
-        for settings in ({**best, name: value} for value in values):
-            if all(settings != tried for tried, _ in trials):
-                trials.append((settings, score(settings)))
-        return best_settings(trials)
+        return trials.best([best, *({**best, name: value} for value in values)], score)
 
     for name, axis in axes.items():
         values = list(axis.values)
@@ -55,20 +82,12 @@ def search_by_axis(axes: dict[str, Axis], score: Callable[[Settings], float]) ->
             )
             values = sorted({*values, further})
             best = attempt(name, [further])
-    return trials
+    return trials.tried
 
 
 def grid(axes: dict[str, Axis]) -> list[Settings]:
     combinations = product(*(axis.values for axis in axes.values()))
     return [dict(zip(axes, values, strict=True)) for values in combinations]
-
-
-def best_settings(trials: Iterable[Trial]) -> Settings:
-    """The settings with the highest mean score over their folds; the earliest, among equals."""
-    scores = defaultdict(list)
-    for settings, value in trials:
-        scores[tuple(settings.items())].append(value)
-    return dict(max(scores, key=lambda key: float(np.mean(scores[key]))))
 
 
 def at_grid_end(trials: Sequence[Trial]) -> list[str]:

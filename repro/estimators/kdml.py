@@ -9,23 +9,17 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from repro.core.features.kernels import Kernel, Matrix, resolve_kernel
-from repro.core.features.maps import REPRESENTATIONS, require_gram_memory, uses_input
-from repro.core.kdml.recipe import Recipe, prepare
-from repro.core.kdml.search import EXPECTED_TRIALS, Choice, Search
-from repro.core.kdml.workspace import (
-    EXACT_ROWS,
-    SOLVERS,
-    Pairs,
-    Workspace,
-    choose_representation,
-    exact_bytes,
-)
+from repro.core.features.kernels import Matrix, resolve_kernel
+from repro.core.features.maps import REPRESENTATIONS
+from repro.core.kdml.fit import SOLVERS, Fit, Fitter
+from repro.core.kdml.tuning import Request, Tuned, final_recipe, tune
+from repro.core.kdml.workspace import Basis
 from repro.core.metrics import unit_rows
 from repro.core.progress import progress_bar
-from repro.core.regularizers import REGULARIZERS
-from repro.core.solvers.lbfgs import Functions
-from repro.core.targets.holdout import calibrate, make_folds
+from repro.core.regularizers import REGULARIZERS, find_regularizer, require_admm_step
+from repro.core.targets.base import Target
+from repro.core.targets.classes import Classes
+from repro.core.targets.pairs import Pairs
 from repro.estimators.base import (
     AUTO,
     BOOLEAN,
@@ -33,12 +27,16 @@ from repro.estimators.base import (
     NON_NEGATIVE,
     POSITIVE,
     KernelEmbedding,
+    Rule,
     one_of,
 )
-from repro.ops._pairs.listed import pair_distances
 from repro.ops._threads import blas_threads
 
 _FEATURES = 2048
+_REGULARIZER = Rule(
+    f"{one_of(None, *REGULARIZERS).description} or a function of G",
+    lambda value: callable(value) or one_of(None, *REGULARIZERS).allows(value),
+)
 
 
 class KDML(KernelEmbedding):
@@ -82,7 +80,7 @@ class KDML(KernelEmbedding):
     )
     _rules: ClassVar = {
         "n_components": AUTO | COUNT,
-        "regularizer": one_of(None, *REGULARIZERS),
+        "regularizer": _REGULARIZER,
         "alpha": AUTO | NON_NEGATIVE,
         "gamma": AUTO | POSITIVE,
         "representation": one_of(*REPRESENTATIONS),
@@ -100,7 +98,7 @@ class KDML(KernelEmbedding):
         self,
         n_components: int | str = "auto",
         *,
-        regularizer: str | None = "sfn",
+        regularizer: str | Callable[[np.ndarray], tuple[float, np.ndarray]] | None = "sfn",
         alpha: float | str = "auto",
         kernel: Any = "rbf",
         gamma: float | str = "auto",
@@ -138,9 +136,7 @@ class KDML(KernelEmbedding):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from class labels: every two rows form a similar or a dissimilar pair."""
         rows, codes = self._check_labelled(X, y)
-        # Number the classes as they appear, so that their names cannot sway a random draw.
-        first_rows = np.unique(codes, return_index=True)[1]
-        return self._fit(rows, np.argsort(np.argsort(first_rows)).astype(np.int32)[codes])
+        return self._fit(rows, Classes.as_they_appear(codes))
 
     def fit_pairs(self, X: ArrayLike, pairs: ArrayLike, similar: ArrayLike) -> Self:
         """Learn from ``pairs`` of row indices into ``X``, each similar (1) or not (0 or −1)."""
@@ -177,143 +173,73 @@ class KDML(KernelEmbedding):
             return unit_rows(embedding)
         return embedding
 
-    def _fit(self, X: Matrix, target: np.ndarray | Pairs) -> Self:
-        if self.solver == "admm" and (
-            self.regularizer not in ("sfn", "vnd", "ldd") or self.alpha == 0
-        ):
-            raise ValueError("solver='admm' needs regularizer 'sfn', 'vnd' or 'ldd', and alpha > 0")
-        rng = self._generator()
+    def _fit(self, X: Matrix, target: Target) -> Self:
+        request, rng = self._request(), self._generator()
         seed, warm = int(rng.integers(2**31)), self.warm_start and hasattr(self, "coef_")
-        representation = choose_representation(self.representation, X.shape[0], self.solver)
-
-        def workspace(
-            X: Matrix,
-            target: np.ndarray | Pairs,
-            kernel: Kernel,
-            n_jobs: int | None,
-            solver: str = "lbfgs",
-        ) -> Workspace:
-            chosen = choose_representation(self.representation, X.shape[0], solver)
-            return Workspace(
-                X, target, kernel, chosen, _given(self.n_features, _FEATURES), seed, n_jobs, solver
-            )
-
         with blas_threads(1):
             gamma = _given(self.gamma, self.gamma_ or "auto") if warm else self.gamma
-            kernel = resolve_kernel(self.kernel, gamma, X)
-            if representation == "rtr" and not uses_input(X, kernel):
-                # Refuse before the search, not after it.
-                require_gram_memory(X.shape[0], exact_bytes(X.shape[0], self.solver))
+            kernel, width = (
+                resolve_kernel(self.kernel, gamma, X),
+                _given(self.n_features, _FEATURES),
+            )
+            basis = Basis(kernel, self.representation, width, seed, self.solver)
             if warm:
-                choice, trials, held_out = self._last_choice(), self.trials_, None
+                tuned = self._last_choice(request, target, basis, X.shape[0])
             else:
-                choice, trials, held_out = self._choose(X, target, kernel, workspace, rng)
-            kernel = kernel.scaled(choice.recipe.width)
-            self._solve(X, workspace(X, target, kernel, self.n_jobs, self.solver), choice, warm)
-        self.gamma_, self.representation_, self.trials_ = kernel.gamma, representation, trials
-        if not isinstance(target, Pairs):
-            self.calibration_ = None
-        elif held_out is not None or not warm or self.calibration_ is None:
-            distances = pair_distances(self._embed(X), target.indices, self.n_jobs)
-            self.calibration_ = calibrate(*(held_out or (distances, target.similar)))
+                tuned = tune(X, target, basis, request, rng, self.n_jobs, self.verbose)
+            with progress_bar("Fitting", tuned.recipe.max_iter, self.verbose) as advance:
+                fit = Fitter(X, target, self.n_jobs).fit(
+                    basis,
+                    tuned.recipe,
+                    (self.feature_map_, self.coef_) if warm else None,
+                    lambda _, value: advance(note=f"objective {value:.5g}"),
+                )
+            self._keep(fit, tuned)
+        self.calibration_ = None
+        if target.calibrates:
+            self.calibration_ = tuned.calibration or target.calibration([(target, self._embed(X))])
         return self
 
-    def _choose(
-        self,
-        X: Matrix,
-        target: np.ndarray | Pairs,
-        kernel: Kernel,
-        workspace: Callable,
-        rng: np.random.Generator,
-    ) -> tuple[Choice, list[dict[str, Any]], tuple[np.ndarray, np.ndarray] | None]:
-        """The settings, the trials behind them, and any held-out pairs' distances and labels."""
-        unseen, paired = self.validation == "classes", isinstance(target, Pairs)
-        recipe = Recipe(
-            threshold=_given(self.threshold, Recipe.threshold),
-            size=_given(self.n_components, "padded" if unseen else Recipe.size),
-            alpha=_given(self.alpha, None),
+    def _request(self) -> Request:
+        regularizer = find_regularizer(self.regularizer)
+        if self.solver == "admm":
+            require_admm_step(regularizer, self.alpha)
+        return Request(
+            regularizer,
+            self.tol,
+            unseen=self.validation == "classes",
+            alpha=_given(self.alpha),
+            size=_given(self.n_components),
+            threshold=_given(self.threshold),
+            width=None if self.gamma == "auto" else 1.0,
+            normalize=_given(self.normalize),
+            max_iter=_given(self.max_iter),
         )
-        derived = self.alpha == "auto" and self.regularizer is not None
-        may_vary = {
-            "width": self.gamma == "auto" and kernel.gamma is not None,
-            "strength": derived,
-            "threshold": self.threshold == "auto",
-            "size": self.n_components == "auto",
-            "iterate": derived and self.max_iter == "auto" and self.solver == "lbfgs",
-        }
-        free = {name for name, varies in may_vary.items() if varies}
-        outputs = (False, True) if self.normalize == "auto" else (bool(self.normalize),)
-        folds = make_folds(target, unseen, rng) if free or paired or len(outputs) > 1 else []
-        if not folds:
-            return Choice(recipe, outputs[0]), [], None
-        with progress_bar("Choosing settings", EXPECTED_TRIALS, self.verbose) as advance:
-            search = Search(
-                X, folds, kernel, workspace, self.regularizer, free, outputs, self.n_jobs, advance
-            )
-            choice = search.run(recipe)
-        exact = choose_representation(self.representation, X.shape[0], self.solver) == "rtr"
-        if "width" in free and exact and (density := folds[0].density(target)) > 2:
-            width = choice.recipe.width * density**0.25  # denser rows bear a narrower kernel
-            choice = replace(choice, recipe=replace(choice.recipe, width=width))
-        return choice, search.trials, search.pair_distances(choice) if paired else None
 
-    def _last_choice(self) -> Choice:
-        recipe = Recipe(
+    def _last_choice(self, request: Request, target: Target, basis: Basis, n_rows: int) -> Tuned:
+        recipe = replace(
+            request.recipe(),
             threshold=_given(self.threshold, self.threshold_),
             size=_given(self.n_components, self.n_components_),
             alpha=_given(self.alpha, self.alpha_),
         )
-        return Choice(recipe, _given(self.normalize, self.normalize_))
-
-    def _solve(self, X: Matrix, workspace: Workspace, choice: Choice, warm: bool) -> None:
-        problem, start = prepare(workspace, choice.recipe, self.regularizer)
-        if warm and start.shape[2] == self.n_components_:
-            start = self._carried_over(X, workspace, start)
-        limit = (
-            _given(
-                self.max_iter,
-                self._iteration_limit(X.shape[0], choice.recipe.regresses(workspace.target)),
-            )
-            * choice.recipe.iterate
+        recipe = final_recipe(recipe, request, target, basis, n_rows)
+        return Tuned(
+            recipe, _given(self.normalize, self.normalize_), self.trials_, self.calibration_
         )
-        with progress_bar("Fitting", limit, self.verbose) as advance:
-            solution = SOLVERS[self.solver](
-                problem,
-                start,
-                limit,
-                self.tol,
-                lambda _, value: advance(note=f"objective {value:.5g}"),
-            )
-        space = workspace.space
+
+    def _keep(self, fit: Fit, tuned: Tuned) -> None:
+        space, basis, solution = fit.workspace.space, fit.workspace.basis, fit.solution
         self.feature_map_, self.coef_ = space.map, space.coefficients(solution.functions)
         functions = space.refreshed(solution.functions)
         self.mean_ = space.sample_values(functions).mean(axis=0)
-        self.gram_ = problem.gram(functions)
-        self.n_components_, self.alpha_ = self.coef_.shape[1], problem.alpha
-        self.threshold_, self.normalize_ = float(choice.recipe.threshold), bool(choice.normalize)
+        self.gram_ = fit.problem.gram(functions)
+        self.n_components_, self.alpha_ = self.coef_.shape[1], fit.problem.alpha
+        self.threshold_, self.normalize_ = float(tuned.recipe.threshold), bool(tuned.normalize)
         self.objective_, self.n_iter_ = solution.objective, max(1, solution.n_iter)
-
-    def _iteration_limit(self, n_rows: int, regressed: bool) -> int:
-        if self.solver == "admm":
-            return 300
-        if n_rows > EXACT_ROWS:
-            return 15
-        if self.alpha == "auto":  # the search chose α for a short fit
-            return 20 if regressed else 30
-        return 200 if n_rows <= 2000 else 40
-
-    def _carried_over(self, X: Matrix, workspace: Workspace, fallback: Functions) -> Functions:
-        """The last fit's functions: exactly in the same basis, and by regression in another."""
-        try:
-            before = self.feature_map_.project(X[:8], None, 1)
-        except (ValueError, IndexError):  # the rows have other columns now
-            return fallback
-        if np.array_equal(before, workspace.space.map.project(X[:8], None, 1)):
-            return workspace.space.functions(self.coef_)
-        values = super()._embed(X)
-        values -= values.mean(axis=0)
-        return workspace.regress(lambda rows: values[rows], 1e-3) if values.any() else fallback
+        self.gamma_, self.trials_ = basis.kernel.gamma, tuned.trials
+        self.representation_ = basis.representation_for(fit.workspace.X)
 
 
-def _given(value: Any, default: Any) -> Any:
+def _given(value: Any, default: Any = None) -> Any:
     return default if isinstance(value, str) else value

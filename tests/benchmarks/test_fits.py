@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from repro import KDML, precision_at_k
 from repro.core.features.spaces import EPSILON
-from repro.core.kdml.workspace import Workspace
-from repro.core.targets import losses
+from repro.core.kdml.workspace import Basis, Workspace
+from repro.core.targets import classes
 from repro.experiments.methods.method import Embedded, median_kernel
 from repro.experiments.studies.retrieval import load_parts
 from repro.ops import rbf_gram
@@ -114,8 +114,8 @@ def test_kdml_on_cars(record, monkeypatch):
     (n, d), size, alpha, kernel = parts.X.shape, 200, 1e-10, median_kernel(parts.X)
     model = KDML(size, alpha=alpha, gamma=kernel.gamma, threshold=0.0, normalize=False, max_iter=30)
     model.fit(parts.X[:1500], parts.y[:1500] % 5)  # load the compiled code
-    evaluations, original = [], losses.all_pairs_loss
-    monkeypatch.setattr(losses, "all_pairs_loss", lambda *a: evaluations.append(1) or original(*a))
+    evaluations, original = [], classes.all_pairs_loss
+    monkeypatch.setattr(classes, "all_pairs_loss", lambda *a: evaluations.append(1) or original(*a))
     seconds, share = share_in_products(lambda: model.fit(parts.X, parts.y))
 
     job = "KDML on Cars, K = 200, RTR"
@@ -128,8 +128,8 @@ def test_kdml_on_cars(record, monkeypatch):
 
     def set_up():
         with blas_threads(1):
-            workspace = Workspace(parts.X, parts.y.astype(np.int32), kernel, "rtr", 0, 0, None)
-            start = workspace.start(size)
+            workspace = Workspace(parts.X, classes.Classes(parts.y), Basis(kernel), None)
+            start = workspace.principal(size)
             workspace.space.preconditioner(0)(start[0])
         return start[0]
 

@@ -7,11 +7,15 @@ from sklearn.datasets import load_digits
 from repro import KDML
 from repro.core.features.copies import Copies
 from repro.core.features.kernels import Kernel
-from repro.core.kdml.workspace import Pairs, Workspace, choose_representation
+from repro.core.kdml.fit import Recipe, prepare
+from repro.core.kdml.workspace import Basis, Workspace, choose_representation
 from repro.core.regularizers import REGULARIZERS
 from repro.core.solvers.admm import _State
 from repro.core.solvers.lbfgs import pairing
-from repro.core.targets.losses import label_loss, pair_groups, pair_loss
+from repro.core.targets import classes
+from repro.core.targets.classes import Classes
+from repro.core.targets.losses import pair_loss
+from repro.core.targets.pairs import Pairs
 from repro.ops import kdml_loss_grad
 from repro.ops._products import row_products
 from repro.ops._threads import blas_threads
@@ -47,11 +51,9 @@ def least_value(objective, starts):
 )
 @pytest.mark.parametrize("regularizer", [None, *REGULARIZERS])
 def test_objective_gradient_matches_finite_differences(representation, width, regularizer):
-    workspace = Workspace(X, y, Kernel("rbf", 0.3), representation, width, 0, 1)
-    problem, draw = (
-        workspace.problem(regularizer, 0.05, 1.0),
-        np.random.default_rng(1).standard_normal,
-    )
+    workspace = Workspace(X, Classes(y), Basis(Kernel("rbf", 0.3), representation, width), 1)
+    problem, _ = prepare(workspace, Recipe(REGULARIZERS.get(regularizer), 0.05, 3, 1.0))
+    draw = np.random.default_rng(1).standard_normal
     point, step = (
         workspace.space.functions(draw((workspace.space.map.width, 3)) * size)
         for size in (0.3, 1e-6)
@@ -137,8 +139,9 @@ def test_admm_ends_within_a_percent_of_lbfgs(representation, regularizer, alpha)
 
 
 def test_admm_v_step_solves_its_linear_system():
-    workspace = Workspace(X, y, Kernel("rbf", 0.3), "rff", 12, 0, 1)
-    state = _State(workspace.problem("vnd", 0.01, 0.0), 2 * workspace.start(3))
+    workspace = Workspace(X, Classes(y), Basis(Kernel("rbf", 0.3), "rff", 12), 1)
+    problem, start = prepare(workspace, Recipe(REGULARIZERS["vnd"], 0.01, 3, 0.0))
+    state = _State(problem, 2 * start)
     state.advance()
     W, V, rho, sigma = state.W[0], state._v_step()[0], state.rho, state.sigma
     right = W @ (2 * sigma * state.A - state.M) + state.g[0] + rho * W
@@ -153,11 +156,12 @@ def test_listing_every_pair_gives_the_all_pairs_loss():
         np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
-def test_blocks_of_pairs_estimate_the_all_pairs_loss():
+def test_blocks_of_pairs_estimate_the_all_pairs_loss(monkeypatch):
+    monkeypatch.setattr(classes, "_BLOCK_ROWS", 256)
     draw = np.random.default_rng(3)
     codes = draw.integers(0, 300, 3000).astype(np.int32)
     Z = draw.standard_normal((300, 4))[codes] + 0.3 * draw.standard_normal((3000, 4))
-    groups = pair_groups(codes, 256, draw)
+    groups = Classes(codes).blocks(draw)
     assert sorted(np.concatenate(groups)) == list(range(3000))
-    estimate = sum(term.evaluate(Z[term.rows], 1)[0] for term in label_loss(codes, 2.0, groups))
+    estimate = sum(term.evaluate(Z[term.rows], 1)[0] for term in Classes(codes).loss(2.0, groups))
     assert estimate == pytest.approx(kdml_loss_grad(Z, codes, 2.0)[0], rel=0.03)

@@ -18,7 +18,7 @@ from repro import KDML, precision_at_k
 from repro.core.features import spaces
 from repro.core.kdml import workspace as kdml
 from repro.core.metrics import nearest
-from repro.core.targets import holdout
+from repro.core.targets import base, classes
 
 y = np.arange(60) % 3
 X = np.random.default_rng(0).standard_normal((60, 4)) + 1.5 * np.eye(4)[y]
@@ -28,7 +28,7 @@ every_representation = pytest.mark.parametrize("representation", ["rtr", "rff", 
 
 @pytest.fixture(autouse=True)
 def _few_folds(monkeypatch):
-    monkeypatch.setattr(holdout, "_MAX_FOLDS", 2)
+    monkeypatch.setattr(base, "MAX_FOLDS", 2)
 
 
 def fixed(**changes):
@@ -220,7 +220,7 @@ def test_an_exact_fit_that_cannot_fit_is_refused_with_the_alternative():
 
 def test_many_rows_stream_in_blocks_whatever_is_cached(monkeypatch):
     monkeypatch.setattr(kdml, "EXACT_ROWS", 100)
-    monkeypatch.setattr(kdml, "_GROUP_ROWS", 128)
+    monkeypatch.setattr(classes, "_BLOCK_ROWS", 128)
     monkeypatch.setattr(spaces, "_COVARIANCE_ROWS", 256)
     rings, labels = make_circles(900, noise=0.08, factor=0.5, random_state=0)
     cached = fixed(gamma=2.0, tol=1e-8).fit(rings, labels)

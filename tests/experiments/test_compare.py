@@ -56,7 +56,7 @@ def test_learning_beats_euclidean_distance_and_a_failure_comes_last(comparison):
 def test_the_euclidean_scores_match_a_direct_count(comparison):
     hits, labels = [], []
     for split in comparison.splits:
-        X, y, queries, query_labels = split.final
+        X, y, queries, query_labels = split.final[:4]
         hits.append((y[cdist(queries, X).argsort()[:, :10]] == query_labels[:, None]).mean(axis=1))
         labels.append(query_labels)
     outcome = comparison.outcomes[2]

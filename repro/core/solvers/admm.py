@@ -10,6 +10,7 @@ length 1; without it, a weak penalty lets G grow large and then move by about 1 
 
 import numpy as np
 
+from repro.core.regularizers import require_admm_step
 from repro.core.solvers.lbfgs import Callback, Functions, Solution, lbfgs, pairing, stalled
 from repro.core.solvers.problem import Problem
 
@@ -22,8 +23,7 @@ def solve_admm(
     problem: Problem, start: Functions, max_iter: int, tol: float, callback: Callback | None = None
 ) -> Solution:
     """Stop once the objective stalls and the constraints hold to ``√tol``; return the best W."""
-    if problem.regularizer is None or problem.regularizer.proximal is None or problem.alpha <= 0:
-        raise ValueError("solver='admm' needs regularizer 'sfn', 'vnd' or 'ldd', and alpha > 0")
+    require_admm_step(problem.regularizer, problem.alpha)
     state = _State(problem, start)
     values, residuals = [problem.objective(start)[0]], []
     best, lowest = start, values[0]

@@ -12,9 +12,8 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.decomposition import PCA
 
-from repro.core.metrics import precision_per_query
 from repro.core.sampling import fold
-from repro.core.search import Settings, best_settings, search_by_axis
+from repro.core.search import Settings, best_settings
 from repro.data.dataset import Dataset
 from repro.data.files.preprocessing import Preprocessing
 from repro.data.files.training import TrainingRows
@@ -39,7 +38,6 @@ PROFILE = replace(PROFILES["quick"], n_components=30, n_features=512)
 class Split:
     final: Parts
     validation: Parts  # two parts of the training rows
-    k: int
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ class Comparison:
 
     @property
     def k(self) -> int:
-        return self.splits[0].k
+        return self.splits[0].final.k
 
     def by_class(self, outcome: Outcome) -> np.ndarray:
         """Each class's precision over all splits; NaN if it was never among the test rows."""
@@ -153,7 +151,7 @@ def _make_splits(dataset: Dataset, count: int, max_rows: int) -> list[Split]:
         pairs.append((parts(train, test), parts(train[inner], train[held_out])))
     # With fewer than K classmates to find, even a perfect metric would score low.
     k = int(min(K, np.median(np.unique(pairs[0][0].y, return_counts=True)[1])))
-    return [Split(final, validation, k) for final, validation in pairs]
+    return [Split(final._replace(k=k), inner._replace(k=k)) for final, inner in pairs]
 
 
 def _run_all(names: Sequence[str], splits: list[Split], jobs: int | None) -> Iterator[Outcome]:
@@ -180,7 +178,7 @@ def run_method(name: str, splits: list[Split]) -> Outcome:
             started = time.perf_counter()
             embedded, settings = _self_tuned(split) if name == DEFAULT else _tuned(name, split)
             seconds.append(time.perf_counter() - started)
-            precisions.append(_precisions(split.final, embedded, split.k))
+            precisions.append(split.final.precision_per_query(embedded) / 100)
         embedding = _leading(embedded.queries)
     words = [f"{key} {_short(value)}" for key, value in settings.items()]
     described = ", ".join(filter(None, [*words, embedded.qualifier]))
@@ -199,14 +197,8 @@ def _short(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def _precisions(parts: Parts, embedded: Embedded, k: int) -> np.ndarray:
-    return precision_per_query(
-        embedded.queries, parts.query_labels, embedded.train, parts.y, k, n_jobs=1
-    )
-
-
 def _self_tuned(split: Split) -> tuple[Embedded, Settings]:
-    X, y, queries, _ = split.final
+    X, y, queries = split.final[:3]
     model = KDML(random_state=0, n_jobs=1).fit(X, y)
     chosen = {name: getattr(model, f"{name}_") for name in ("gamma", "alpha", "n_components")}
     return Embedded(model.transform(X), model.transform(queries)), chosen
@@ -218,11 +210,7 @@ def _tuned(name: str, split: Split) -> tuple[Embedded, Settings]:
     fixed = method.fixed(PROFILE)
     chosen: Settings = {}
     if axes := method.axes(PROFILE, Shape(n_rows, n_columns, len(set(final.y)), n_columns)):
-        embed = method.embedder(inner.X, inner.y, inner.queries)
-        trials = search_by_axis(
-            axes, lambda trial: float(_precisions(inner, embed(fixed | trial), split.k).mean())
-        )
-        chosen = best_settings(trials)
+        chosen = best_settings(inner.tune(method, fixed, axes))
     return method.embedder(final.X, final.y, final.queries)(fixed | chosen), chosen
 
 

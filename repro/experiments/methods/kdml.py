@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from repro.core.features.kernels import Kernel, Matrix
-from repro.core.kdml.workspace import Workspace
-from repro.core.regularizers import REGULARIZERS
+from repro.core.kdml.fit import Fitter, Recipe
+from repro.core.kdml.workspace import Basis
+from repro.core.regularizers import REGULARIZERS, find_regularizer
 from repro.core.search import Axis, Settings, decades
-from repro.core.solvers.problem import solve_lbfgs
+from repro.core.targets.classes import Classes
 from repro.experiments.methods.method import (
     FLOPS,
     Embedded,
@@ -21,7 +21,6 @@ from repro.experiments.methods.method import (
     width_axis,
 )
 from repro.experiments.profiles import Profile
-from repro.ops._products import matmul
 
 TOLERANCE = 1e-4
 
@@ -39,27 +38,28 @@ class KdmlMethod(Method):
 def shared_fits(
     X: Matrix, y: np.ndarray, queries: Matrix, representation: str
 ) -> Callable[[str | None, Settings], Embedded]:
-    """Fit as ``KDML`` does, but keep the kernel's matrices from one fit to the next."""
-    base, codes = median_kernel(X), y.astype(np.int32)
-
-    @lru_cache(maxsize=1)
-    def prepared(kernel: Kernel, n_features: int) -> tuple[Workspace, np.ndarray]:
-        workspace = Workspace(X, codes, kernel, representation, n_features, 0, 1)
-        return workspace, workspace.space.map.project(queries, None, 1)
+    """Fits that keep the kernel's matrices from one to the next."""
+    fitter, median = Fitter(X, Classes(y), 1, queries), median_kernel(X)
 
     def fit(regularizer: str | None, settings: Settings) -> Embedded:
-        kernel = (
-            Kernel("rbf", settings["gamma"])
-            if "gamma" in settings
-            else base.scaled(settings["width"])
-        )
-        workspace, block = prepared(kernel, settings.get("n_features", 0))
-        problem = workspace.problem(regularizer, alpha_of(settings, len(y)), threshold=0.0)
-        start, space = workspace.start(settings["n_components"]), workspace.space
-        functions = solve_lbfgs(problem, start, settings["max_iter"], TOLERANCE).functions
-        return Embedded(space.values(functions), matmul(block, space.coefficients(functions), 1))
+        kernel = Kernel("rbf", settings["gamma"]) if "gamma" in settings else median
+        basis = Basis(kernel, representation, settings.get("n_features", 0))
+        found = fitter.fit(basis, paper_recipe(regularizer, settings, len(y)))
+        return Embedded(*fitter.embeddings(found))
 
     return fit
+
+
+def paper_recipe(regularizer: str | None, settings: Settings, n_rows: int) -> Recipe:
+    return Recipe(
+        find_regularizer(regularizer),
+        alpha_of(settings, n_rows),
+        settings["n_components"],
+        threshold=0.0,
+        width=settings.get("width", 1.0),
+        max_iter=settings["max_iter"],
+        tol=settings.get("tol", TOLERANCE),
+    )
 
 
 def pair_count(n_rows: int) -> int:

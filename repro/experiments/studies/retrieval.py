@@ -28,13 +28,27 @@ class Parts(NamedTuple):
     y: np.ndarray
     queries: Matrix
     query_labels: np.ndarray
+    k: int = K
 
     def precision_per_query(self, embedded: Embedded) -> np.ndarray:
         searched = embedded.queries, self.query_labels, embedded.train, self.y
-        return 100 * precision_per_query(*searched, K, n_jobs=1)
+        return 100 * precision_per_query(*searched, self.k, n_jobs=1)
 
     def precision(self, embedded: Embedded) -> float:
         return float(self.precision_per_query(embedded).mean())
+
+    def tune(
+        self, method: Method, fixed: Settings, axes: dict[str, Axis], exhaustive: bool = False
+    ) -> list[Trial]:
+        """Search a method's settings, with the queries as validation rows."""
+        embed = method.embedder(self.X, self.y, self.queries)
+
+        def score(trial: Settings) -> float:
+            return round(self.precision(embed(fixed | trial)), 4)
+
+        if exhaustive:
+            return [(trial, score(trial)) for trial in grid(axes)]
+        return search_by_axis(axes, score)
 
 
 def load_parts(dataset: Dataset, split: int, settings: dict[str, Any]) -> Parts:
@@ -51,15 +65,8 @@ def load_parts(dataset: Dataset, split: int, settings: dict[str, Any]) -> Parts:
 @task("search")
 def search(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     parts = load_parts(dataset, split, settings)
-    embed = METHODS[method].embedder(parts.X, parts.y, parts.queries)
     axes = {name: Axis(values, widen) for name, values, widen in settings["axes"]}
-
-    def score(trial: Settings) -> float:
-        return round(parts.precision(embed(settings["fixed"] | trial)), 4)
-
-    if settings["exhaustive"]:
-        return {"trials": [(trial, score(trial)) for trial in grid(axes)]}
-    return {"trials": search_by_axis(axes, score)}
+    return {"trials": parts.tune(METHODS[method], settings["fixed"], axes, settings["exhaustive"])}
 
 
 @task("evaluate")

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from repro.core.kdml.workspace import SOLVERS, Workspace
+from repro.core.kdml.fit import Fitter
+from repro.core.kdml.workspace import Basis
 from repro.core.regularizers import REGULARIZERS
+from repro.core.targets.classes import Classes
 from repro.data.dataset import Dataset
 from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
-from repro.experiments.methods.kdml import KDML_METHODS, kdml_seconds
+from repro.experiments.methods.kdml import KDML_METHODS, kdml_seconds, paper_recipe
 from repro.experiments.methods.method import Shape, median_kernel
 from repro.experiments.profiles import Context
 from repro.experiments.render.plots import LOOKS, figure
@@ -51,19 +53,14 @@ def convergence(dataset: Dataset, split: int, method: str, settings: dict[str, A
 
     def solve(solver: str, max_iter: int) -> Result:
         curve, started = [], time.perf_counter()
-        kernel, codes = median_kernel(parts.X), parts.y.astype(np.int32)
-        workspace = Workspace(
-            parts.X, codes, kernel, row.representation, settings["n_features"], 0, 1, solver
-        )
-        solution = SOLVERS[solver](
-            workspace.problem(row.regularizer, settings["alpha"], threshold=0.0),
-            workspace.start(settings["n_components"]),
-            max_iter,
-            settings["tol"],
-            lambda _, value: curve.append(
-                [round(time.perf_counter() - started, 4), round(value, 7)]
-            ),
-        )
+        kernel = median_kernel(parts.X)
+        basis = Basis(kernel, row.representation, settings["n_features"], solver=solver)
+        recipe = paper_recipe(row.regularizer, settings | {"max_iter": max_iter}, len(parts.y))
+
+        def note(_: Any, value: float) -> None:
+            curve.append([round(time.perf_counter() - started, 4), round(value, 7)])
+
+        solution = Fitter(parts.X, Classes(parts.y), 1).fit(basis, recipe, callback=note).solution
         seconds = time.perf_counter() - started
         return {
             "seconds": seconds,

@@ -71,12 +71,13 @@ def tune_and_classify(
         parts = fold(y[train], index, settings["folds"], generator(dataset.name, split))
         inner, held_out = (train[part] for part in parts)
         X, queries = dataset.features.split(inner, held_out)
-        for i, candidate in enumerate(settings["fits"]):
+        for candidate in settings["fits"]:
             predict = fit(X, y[inner], queries, candidate | settings["while_searching"])
-            for j, vote in enumerate(settings["votes"]):
-                trials.append(({"fit": i, "vote": j}, int(np.sum(predict(vote) == y[held_out]))))
-    best = best_settings(trials)
-    chosen, vote = settings["fits"][best["fit"]], settings["votes"][best["vote"]]
+            trials += [
+                ((candidate, vote), np.sum(predict(vote) == y[held_out]))
+                for vote in settings["votes"]
+            ]
+    chosen, vote = best_settings(trials)
     X, queries = dataset.features.split(train, test)
     predicted = fit(X, y[train], np.vstack([X, queries]), chosen)(vote)
     return {

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
+from repro.core.search import best_settings
+
 Candidate = tuple[str, dict[str, Any]]  # a method, and the settings of its KSC
 
 # The methods of a family share kernel blocks. Each maps to its regulariser.
@@ -125,7 +127,6 @@ def finalists(family: str, profile: str, tried: list[tuple[Candidate, float]]) -
     """Each method's best candidate, the earliest among equals, at the final size."""
     resized = {} if profile == "paper" else _space(family, SIZES[profile].final)
     best = (
-        max((trial for trial in tried if trial[0][0] == name), key=lambda trial: trial[1])[0]
-        for name in FAMILIES[family]
+        best_settings(trial for trial in tried if trial[0][0] == name) for name in FAMILIES[family]
     )
     return [(name, choice | resized) for name, choice in best]

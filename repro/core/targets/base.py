@@ -1,0 +1,69 @@
+"""What a fit asks of its supervision. No code outside a target asks which kind it is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from repro.core.targets.losses import Loss
+
+SEARCH_ROWS = 4000
+QUERIES = 1200  # folds are added until about this many rows have been held out ...
+MAX_FOLDS = 10  # ... or there are this many
+
+
+class Goal(NamedTuple):
+    """An embedding to regress onto, up to its scale."""
+
+    values: Callable[[Any], np.ndarray]  # of some rows; over all rows, their mean is zero
+    variance: float  # in all, when dissimilar rows lie at a squared distance of 2
+
+
+class Target(ABC):
+    has_goal: ClassVar[bool] = False
+    calibrates: ClassVar[bool] = False  # it needs folds even if there is nothing to choose
+    natural_size: int = 32  # about how many functions it takes
+
+    @abstractmethod
+    def loss(self, threshold: float, blocks: list[np.ndarray] | None) -> Loss:
+        """The loss on an embedding: one term, or one for each of ``blocks``."""
+
+    @abstractmethod
+    def folds(self, unseen: bool, rng: np.random.Generator) -> list["Fold"]:
+        """Folds of about ``SEARCH_ROWS`` rows at most; none if there is too little to judge by."""
+
+    @abstractmethod
+    def scores(
+        self, embedding: np.ndarray, gallery: tuple[Self, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """A score for each held-out row or pair, higher for better, beside the fitted rows."""
+
+    def goal(self, size: int, rng: np.random.Generator) -> Goal | None:
+        """What the start of ``size`` functions regresses onto; None for principal directions."""
+        return None
+
+    def blocks(self, rng: np.random.Generator) -> list[np.ndarray] | None:
+        """Sets of rows that the loss can take one at a time, where there are too many for one."""
+        return None
+
+    def density(self, part: Self) -> float:
+        """How many times more similar rows a row has here than in a part."""
+        return 1.0
+
+    def calibration(self, parts: Iterable[tuple[Self, np.ndarray]]) -> tuple[float, float] | None:
+        """The slope and intercept of a pair's log-odds in its squared distance, if it has any."""
+        return None
+
+
+@dataclass(frozen=True)
+class Fold:
+    fitted: np.ndarray  # row indices
+    held_out: np.ndarray
+    target: Target  # of the fitted rows
+    truth: Target  # of the held-out rows
+    unseen: bool = False  # nothing that is held out has its like among the fitted rows
+
+    def scores(self, fitted: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+        return self.truth.scores(held_out, None if self.unseen else (self.target, fitted))

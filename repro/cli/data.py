@@ -47,13 +47,13 @@ def list_datasets(given_folder: str | None) -> None:
 def _state(source: "Source", folder: Path) -> tuple[str, list[str]]:
     """How much of the dataset is there, and the commands that get the rest."""
     fetched = source.is_fetched(folder)
-    commands = [] if fetched else [source.command]
+    commands = [] if fetched else [source.command("fetch", folder)]
     if not source.indexed:
         return "present" if fetched else "missing", commands
     networks = [name for name in NETWORKS if _features_file(source, folder, name).is_file()]
     if "vgg16" in networks:
         return f"present, with {' and '.join(networks)} features", []
-    commands.append(f"repro data features {source.name}")
+    commands.append(source.command("features", folder))
     if networks:
         return f"present as a stand-in, with {networks[0]} features but not vgg16's", commands
     return "images only" if fetched else "missing", commands
@@ -176,7 +176,8 @@ def features(
     if source and ((folder / source.name).is_dir() or not is_folder):
         usual = _features_file(source, folder, network)
         if usual.is_file() and not (weights or output):
-            click.echo(f"{source.name}: {usual} is there already (delete it to extract again)")
+            again = " (delete it to extract again)" if source.is_fetched(folder) else ""
+            click.echo(f"{source.name}: {usual} is there already{again}")
             return
         images, output = source.images(folder), output or usual
     elif is_folder:

@@ -1,10 +1,11 @@
 """Each dataset's source, terms and place in the data folder."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from repro.data.dataset import DataError
+from repro.data.dataset import DataError, data_folder
 from repro.data.image_files import LabelledImages, class_folders, labelled_images
 from repro.data.mimic import tables
 from repro.data.sources import indexed, layouts
@@ -41,12 +42,15 @@ class Source:
         if self.layout is None or self.table:
             raise DataError(f"{self.name} has no images, and needs no features step")
         if not self.is_fetched(folder):
-            raise DataError(f"{folder} has no images of {self.name}: run `{self.command}` first")
+            fetch = self.command("fetch", folder)
+            raise DataError(f"{folder} has no images of {self.name}: run `{fetch}` first")
         return (indexed.read_index if self.indexed else labelled_images)(self.place(folder))
 
-    @property
-    def command(self) -> str:
-        return f"repro data fetch {self.name}" + ("" if self.downloads else " --from PATH")
+    def command(self, step: str, folder: Path) -> str:
+        """What to type for this step, "fetch" or "features", in this data folder."""
+        copy = [] if self.downloads else ["--from", "PATH"]
+        where = [] if folder == data_folder() else ["--data", str(folder)]
+        return shlex.join(["repro", "data", step, self.name, *copy, *where])
 
 
 _CALTECH = "https://data.caltech.edu/records"

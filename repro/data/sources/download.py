@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +17,12 @@ from repro.data.progress import Report
 
 _CHUNK_BYTES = 2**20
 _TIMEOUT_SECONDS = 60
+_PAUSES = (1, 3, 10)  # seconds before each further try
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!|\?xml|html|head|body|script|meta)", re.IGNORECASE)
+
+
+class _Transient(DataError):
+    """A failure that another try may not meet."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ def download(wanted: Download, folder: Path, report: Report) -> Path:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             partial = Path(scratch, wanted.filename)
             try:
-                (_get_wheel if wanted.requirement else _get_url)(origin, partial, report)
+                _persist(_get_wheel if wanted.requirement else _get_url, origin, partial, report)
                 _verify(partial, wanted)
             except DataError as error:
                 failures.append(f"{origin}: {error}")
@@ -53,6 +60,16 @@ def download(wanted: Download, folder: Path, report: Report) -> Path:
         f"cannot download {wanted.filename} ({'; '.join(failures)}). "
         "Try again, or pass a copy with --from"
     )
+
+
+def _persist(get: Callable[..., None], origin: str, path: Path, report: Report) -> None:
+    for pause in _PAUSES:
+        try:
+            return get(origin, path, report)
+        except _Transient as error:
+            report(f"{path.name}: {error}; trying again", 0, None)
+            time.sleep(pause)
+    get(origin, path, report)
 
 
 def is_web_page(path: Path) -> bool:
@@ -95,10 +112,12 @@ def _get_url(url: str, path: Path, report: Report) -> None:
         downloader(url, str(path), None)
     except requests.RequestException as error:
         if (answer := error.response) is not None:
-            raise DataError(f"the server answered {answer.status_code} {answer.reason}") from None
+            busy = answer.status_code in (408, 429) or answer.status_code >= 500
+            kind = _Transient if busy else DataError
+            raise kind(f"the server answered {answer.status_code} {answer.reason}") from None
         if path.stat().st_size or isinstance(error, requests.exceptions.ChunkedEncodingError):
-            raise DataError("the connection was cut before the end of the file") from None
-        raise DataError(f"the server could not be reached ({type(error).__name__})") from None
+            raise _Transient("the connection was cut before the end of the file") from None
+        raise _Transient(f"the server could not be reached ({type(error).__name__})") from None
 
 
 def _get_wheel(requirement: str, path: Path, report: Report) -> None:
@@ -113,4 +132,4 @@ def _get_wheel(requirement: str, path: Path, report: Report) -> None:
     )
     if pip.returncode or not path.is_file():
         last_line = pip.stderr.strip().rpartition("\n")[2]
-        raise DataError(f"pip failed: {last_line or 'it saved another file'}")
+        raise _Transient(f"pip failed: {last_line or 'it saved another file'}")

@@ -39,7 +39,7 @@ def fetch(
     else:
         raise DataError(
             f"{source.title} is never downloaded for you ({source.terms}). "
-            f"With your own copy, run `{source.command}`"
+            f"With your own copy, run `{source.command('fetch', folder)}`"
         )
     return True
 

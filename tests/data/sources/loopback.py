@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from repro.data.sources import download
 from repro.data.sources.catalogue import SOURCES
 from tests.data.sources import miniatures
 
@@ -42,11 +43,15 @@ class _Handler(BaseHTTPRequestHandler):
         if body is None or self.path.startswith("/dead/"):
             self.send_error(404)
             return
+        mishap = self.server.mishaps.pop(0) if self.server.mishaps and name else None
+        if isinstance(mishap, int):
+            self.send_error(mishap)
+            return
         self.send_response(200)
         self.send_header("Content-Type", "application/octet-stream" if name else "text/html")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body[: len(body) // 2] if name in self.server.cut else body)
+        self.wfile.write(body[: len(body) // 2] if mishap or name in self.server.cut else body)
 
     def log_message(self, *_):
         pass
@@ -66,6 +71,8 @@ def serving(monkeypatch):
     """Point the whole catalogue, and pip, at miniatures. Change ``files`` or ``cut`` to fail."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.files, server.cut, server.requests = miniatures.downloads(), set(), []
+        server.mishaps = []  # for the next requests in turn: a status, or "cut"
+        monkeypatch.setattr(download, "_PAUSES", [0] * len(download._PAUSES))
         server.address = f"http://127.0.0.1:{server.server_port}"
         for name, (rows, classes) in SIZES.items():
             moved = tuple(_moved(wanted, server) for wanted in SOURCES[name].downloads)

@@ -38,6 +38,22 @@ def test_a_cut_connection(name, server, folder):
     assert_fails_cleanly(name, folder, "connection was cut")
 
 
+@pytest.mark.parametrize(
+    ("name", "mishaps"),
+    [("birds", ["cut"]), ("birds", [503, "cut", 429]), ("reuters-r52", ["cut"])],
+)
+def test_a_download_that_breaks_is_tried_again(name, mishaps, server, folder):
+    server.mishaps += mishaps
+    assert fetch(SOURCES[name], folder)
+    assert SOURCES[name].is_fetched(folder)
+    assert server.requests.count(first_file(name)) == len(mishaps) + 1
+
+
+def test_a_refusal_is_not_tried_again(server, folder):
+    server.mishaps.append(403)
+    assert_fails_cleanly("birds", folder, "answered 403")
+
+
 @pytest.mark.parametrize("name", [*OVER_HTTP, "reuters-r52"])
 def test_a_404(name, server, folder):
     del server.files[first_file(name)]

@@ -9,6 +9,7 @@ from repro.experiments.engine.executors import InlineExecutor, LocalExecutor
 from repro.experiments.engine.jobs import Study
 from repro.experiments.engine.runner import Run
 from repro.experiments.engine.store import Store
+from repro.experiments.render.plots import figure
 from repro.experiments.render.tables import write_table
 from tests.experiments.tasks import IRIS, job
 
@@ -84,6 +85,33 @@ def test_the_search_widens_until_the_best_value_is_inside():
 def test_names_stay_text_in_every_format(tmp_path):
     name = "=1|<b>_x_&\\input"
     write_table(tmp_path, "t", "T", ["Method", name], [["a", name]], [], [{"class": name}])
-    assert "=1\\|\\<b\\>_x_&\\\\input" in (tmp_path / "t.md").read_text()
+    assert r"=1\|\<b\>\_x\_\&\\input" in (tmp_path / "t.md").read_text()
     assert "=1$|$$<$b$>$\\_x\\_\\&\\textbackslash{}input" in (tmp_path / "t.tex").read_text()
     assert (tmp_path / "t.csv").read_text().splitlines()[1].startswith("'=")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["_a_ b_c __d__", "&amp; ~~e~~", "$1 or $2", "[x](y) *z* `w` #", "a|b\\", "two\n\nlines"],
+)
+def test_a_markdown_reader_gets_a_name_back(tmp_path, name):
+    reader = pytest.importorskip("markdown_it").MarkdownIt("commonmark")
+    write_table(tmp_path, "t", name, ["Method", name], [[name, "1"]], [name], [])
+    tokens = reader.enable(["table", "strikethrough"]).parse((tmp_path / "t.md").read_text())
+    found = [(child.type, child.content) for token in tokens for child in token.children or []]
+    assert found.count(("text", " ".join(name.split()))) == 4
+
+
+def test_a_name_cannot_continue_latexs_row_above(tmp_path):
+    write_table(tmp_path, "t", "T", ["Class"], [["a"], ["[b]"], ["*c"], ["d\n\ne"]], [], [])
+    rows = [line.strip(" \\") for line in (tmp_path / "t.tex").read_text().splitlines()]
+    assert rows[rows.index("a") :][:4] == ["a", "{}[b]", "{}*c", "d e"]
+
+
+def test_dollars_in_a_figures_names_start_no_formula(tmp_path):
+    name = r"$1_ or \x$"  # which mathtext would refuse
+    with figure(tmp_path, "f", 1, [], caption=name) as ((panel,),):
+        panel.plot([1, 100], [1, 2], label=name)
+        panel.set(title=name, xscale="log")
+    assert (tmp_path / "f.png").exists()
+    assert all(label.get_parse_math() for label in panel.get_xticklabels())

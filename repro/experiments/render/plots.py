@@ -66,6 +66,9 @@ def figure(
             )
         if caption:
             canvas.supxlabel(caption, fontsize=7.5, color="#555555")
+        names = [text for legend in canvas.legends for text in legend.texts]
+        for text in (*names, *canvas.texts, *(panel.title for panel in axes.flat)):
+            text.set_parse_math(False)  # a $ in a name starts no formula
         write_csv(out / f"{name}.csv", points)
         for kind, metadata in (("png", {"Software": None}), ("pdf", {"CreationDate": None})):
             with atomic_write(out / f"{name}.{kind}") as stream:

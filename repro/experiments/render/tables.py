@@ -19,6 +19,8 @@ from repro.experiments.engine.jobs import Outcome
 
 Line = dict[str, Any]  # of a CSV file
 
+# An underscore inside a word is plain.
+_MARKUP = re.compile(r"[\\|*<>\[\]`&$~#]|(?<![^\W_])_|_(?![^\W_])")
 _TEX = {
     **{char: "\\" + char for char in "&%$#_{}"},
     **{char: f"${char}$" for char in "<>|"},
@@ -53,7 +55,8 @@ def write_table(
 
     bullets = "\n".join(f"- {_markdown(note)}" for note in notes)
     write_csv(out / f"{name}.csv", lines)
-    write_text(out / f"{name}.md", f"## {title}\n\n{laid_out('pipe', _markdown)}\n\n{bullets}\n")
+    page = f"## {_markdown(title)}\n\n{laid_out('pipe', _markdown)}\n\n{bullets}\n"
+    write_text(out / f"{name}.md", page)
     tabular = laid_out("latex_raw", _latex)
     write_text(
         out / f"{name}.tex",
@@ -68,11 +71,13 @@ def write_table(
 
 
 def _markdown(text: str) -> str:
-    return re.sub(r"([\\|*<>\[\]`])", r"\\\1", " ".join(text.split()))
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
 def _latex(text: str) -> str:
-    return "".join(_TEX.get(char, char) for char in text)
+    escaped = "".join(_TEX.get(char, char) for char in " ".join(text.split()))
+    # After a row's end, [ and * would be read as its options.
+    return "{}" * escaped.startswith(("[", "*")) + escaped
 
 
 def write_csv(path: Path, lines: Sequence[Line]) -> None:

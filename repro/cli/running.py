@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from repro.data.dataset import DataError, data_folder
-from repro.experiments.engine.executors import open_executor
+from repro.experiments.engine.executors import DaskExecutor, open_executor
 from repro.experiments.engine.jobs import Job
 from repro.experiments.engine.runner import Cost, Run, total
 from repro.experiments.engine.store import Store
@@ -104,7 +104,8 @@ def _complete(name: str, run: Run, scheduler: str | None, workers: int | None) -
                 click.echo(f"{name}: {status}", err=True)
             bar.update(task, completed=whole - left, description=status)
 
-        run.complete(executor, width, on_finish)
+        watch = executor.threads if isinstance(executor, DaskExecutor) else None
+        run.complete(executor, width, on_finish, watch)
 
 
 def duration(seconds: float) -> str:

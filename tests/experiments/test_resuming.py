@@ -11,13 +11,15 @@ import pytest
 
 from tests.experiments.miniature import write_cars
 
+ROOT = Path(__file__).parents[2]
+WORKER = "--nthreads", 1, "--no-nanny", "--no-dashboard", "--host", "127.0.0.1"
+
 
 @contextmanager
-def running(*arguments):
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    with subprocess.Popen(
-        [sys.executable, "-m", *map(str, arguments)], env=environment, cwd=Path(__file__).parents[2]
-    ) as process:
+def running(*arguments, root=ROOT):
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(root)}
+    command = [sys.executable, "-m", *map(str, arguments)]
+    with subprocess.Popen(command, env=environment, cwd=root) as process:
         try:
             yield process
         finally:
@@ -70,8 +72,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_table(table, tmp_path):
             distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None)
         )
         address = cluster.scheduler_address
-        options = "--nthreads", 1, "--no-nanny", "--no-dashboard", "--host", "127.0.0.1"
-        workers = [stack.enter_context(running("dask", "worker", address, *options)) for _ in "12"]
+        workers = [stack.enter_context(running("dask", "worker", address, *WORKER)) for _ in "12"]
         wait_until(lambda: len(cluster.scheduler.workers) == 2)
         driver = stack.enter_context(running(*command, tmp_path, "--scheduler", address))
         wait_until(lambda: records(tmp_path) >= 3)

@@ -1,10 +1,12 @@
 """Where jobs run: in this process, in a pool of processes, or on a Dask cluster."""
 
+import logging
 import multiprocessing
 import os
 import pickle
 import signal
 import threading
+import warnings
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from typing import Any
@@ -17,7 +19,7 @@ def open_executor(scheduler: str | None, workers: int | None) -> tuple[Executor,
     """An executor, and how many jobs it runs at once."""
     if scheduler:
         cluster = DaskExecutor(scheduler)
-        return cluster, cluster.threads
+        return cluster, cluster.threads()
     count = thread_count(workers)
     return InlineExecutor() if count == 1 else LocalExecutor(count), count
 
@@ -83,7 +85,7 @@ class DaskExecutor(Executor):
             import dask
             from distributed import Client
         except ImportError:
-            raise ImportError('--scheduler needs the dask extra: pip install ".[dask]"') from None
+            raise ImportError('--scheduler needs Dask: pip install "dask[distributed]"') from None
         dask.config.set({"distributed.admin.large-graph-warning-threshold": "100GB"})
         try:
             self._client = Client(address, timeout=20, set_as_default=False)
@@ -91,10 +93,36 @@ class DaskExecutor(Executor):
             raise OSError(f"no Dask scheduler answers at {address}: {error}") from None
         self._executor = self._client.get_executor(pure=False)
         self._datasets: dict[tuple[str, str], Any] = {}
+        self._address, self._code = address, _code_digest()()
+        self._checked: set[str] = set()
 
-    @property
     def threads(self) -> int:
-        return max(1, sum(self._client.nthreads().values()))
+        """Raises if the scheduler is lost, or if a worker has other code than ours."""
+        try:
+            if self._client.status != "running":
+                raise ConnectionError
+            workers = self._client.nthreads(callback_timeout=30)
+            new = list(workers.keys() - self._checked)
+            codes = self._client.run(_code_digest(), workers=new, on_error="return") if new else {}
+        except OSError:
+            raise ConnectionError(
+                f"lost the Dask scheduler at {self._address}; finished jobs are stored, so start "
+                "it and run again"
+            ) from None
+        for worker, code in codes.items():
+            if code == self._code:
+                self._checked.add(worker)
+            elif not isinstance(code, OSError):  # else it has just left
+                raise ValueError(
+                    f"the Dask worker at {worker} lacks this version of orthokern: install the "
+                    "same source as here on every worker, and restart them"
+                )
+        if not workers:
+            warnings.warn(
+                f"the Dask scheduler has no workers; waiting for `dask worker {self._address}`",
+                stacklevel=1,
+            )
+        return max(1, sum(workers.values()))  # a waiting job makes an adaptive cluster grow
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future:
         sent = (self._remote(value) if isinstance(value, Dataset) else value for value in args)
@@ -109,5 +137,23 @@ class DaskExecutor(Executor):
         return self._datasets[key]
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        # Closing a client that has lost its scheduler would log a traceback above our message.
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         self._executor.shutdown(wait=False)
         self._client.close()
+
+
+def _code_digest() -> Callable[[], str]:
+    """A function that is sent by value, so that a worker can run it whatever it has installed."""
+
+    def digest() -> str:  # of the source, since one version number covers many commits
+        import hashlib
+        from importlib.resources import files
+        from pathlib import Path
+
+        sources = sorted(
+            path.read_text("utf-8") for path in Path(str(files("repro"))).rglob("*.py")
+        )
+        return hashlib.sha256("".join(sources).encode()).hexdigest()
+
+    return digest

@@ -79,9 +79,16 @@ class Run:
         return total(self.pending().values())
 
     def complete(
-        self, executor: Executor, width: int, on_finish: Callable[[Job, str | None], None]
+        self,
+        executor: Executor,
+        width: int,
+        on_finish: Callable[[Job, str | None], None],
+        watch: Callable[[], int] | None = None,
     ) -> None:
-        """Run everything, ``width`` jobs at a time. A failure is noted and is not stored."""
+        """Run everything, ``width`` jobs at a time. A failure is noted and is not stored.
+
+        ``watch`` gives the present width, and raises if results can no longer be had or trusted.
+        """
         while self._ready or self._running:
             self._ready.sort(key=lambda job: (not job.alone, job.seconds))  # longest is next
             while self._ready and len(self._running) < width:
@@ -90,7 +97,9 @@ class Run:
                 job = self._ready.pop()
                 arguments = job.task, job.dataset, job.split, job.method, job.settings
                 self._running[executor.submit(execute, *arguments)] = job
-            for future in wait(self._running, return_when=FIRST_COMPLETED).done:
+            done = wait(self._running, timeout=1, return_when=FIRST_COMPLETED).done
+            width = watch() if watch else width
+            for future in done:
                 job = self._running.pop(future)
                 on_finish(job, self._collect(job, future))
 

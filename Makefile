@@ -51,7 +51,8 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 
 docs: .venv/has-docs
-	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env -d docs/_build/doctrees docs docs/_build/html
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env \
+		--doctree-dir docs/_build/doctrees docs docs/_build/html
 
 bench: .venv/has-bench .venv-metric-learn/ready
 	$(BENCH_PYTHON) -m pytest $(BENCH_OPTIONS)

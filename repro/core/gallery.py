@@ -1,10 +1,13 @@
 """Embedded rows to search: their neighbours, their vote, and the scores of a search."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from repro.core import metrics
+from repro.core.memory import require_memory
 from repro.ops._threads import blocks
 
 _TALLY_CELLS = 2**20
@@ -26,6 +29,8 @@ def vote(voters: np.ndarray) -> np.ndarray:
 
 def vote_shares(voters: np.ndarray, n_classes: int) -> np.ndarray:
     """The fraction of each row's voters that each class has."""
+    what = f"giving {len(voters):,} rows a share for each of {n_classes:,} classes"
+    require_memory(16 * len(voters) * n_classes, what, "pass fewer rows at a time")
     cells = np.arange(len(voters))[:, None] * n_classes + voters
     counts = np.bincount(cells.ravel(), minlength=len(voters) * n_classes)
     return counts.reshape(-1, n_classes) / voters.shape[1]
@@ -33,7 +38,10 @@ def vote_shares(voters: np.ndarray, n_classes: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Gallery:
-    """The rows that are searched. Where ``queries`` is None, each of them searches the others."""
+    """The rows that are searched.
+
+    With ``own``, the queries are the gallery's first rows, and none of them finds itself.
+    """
 
     embedding: np.ndarray
     labels: np.ndarray | None
@@ -43,32 +51,72 @@ class Gallery:
         if any(len(each) != len(self.ids) for each in vars(self).values() if each is not None):
             raise ValueError("the gallery's arrays differ in length")
 
+    @classmethod
+    def joined(cls, parts: Sequence["Gallery"]) -> "Gallery":
+        """It has labels only if every part has. If some ids are text, all become text."""
+        labels = [part.labels for part in parts if part.labels is not None]
+        ids = np.concatenate([part.ids for part in parts])
+        return cls(
+            np.concatenate([part.embedding for part in parts]),
+            np.concatenate(labels) if len(labels) == len(parts) else None,
+            np.frompyfunc(str, 1, 1)(ids) if ids.dtype == object else ids,
+        )
+
     def classes(self) -> tuple[np.ndarray, np.ndarray]:
         """The distinct labels, and each row's place among them."""
         if self.labels is None:
             raise ValueError("the gallery has no labels")
         return np.unique(self.labels, return_inverse=True)
 
-    def nearest(self, queries: np.ndarray | None, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(
+        self, queries: np.ndarray, k: int, own: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Distances to, and indices of, each query's k nearest rows, nearest first."""
-        if queries is None:
-            return metrics.nearest(self.embedding, k=k)
-        return metrics.nearest(queries, self.embedding, k=k)
+        what = f"listing {k:,} neighbours for each of {len(queries):,} rows"
+        require_memory(48 * len(queries) * k, what, "ask for fewer, or pass fewer rows at a time")
+        if not own:
+            return metrics.nearest(queries, self.embedding, k=k)
+        if len(queries) == len(self.ids):
+            return metrics.nearest(queries, k=k)
+        distances, indices = metrics.nearest(queries, self.embedding, k=k + 1)
+        itself = indices == np.arange(len(queries))[:, None]
+        itself[~itself.any(axis=1), -1] = True  # copies of the row took every place
+        return distances[~itself].reshape(-1, k), indices[~itself].reshape(-1, k)
 
-    def voters(self, queries: np.ndarray | None, k: int) -> np.ndarray:
+    def voters(self, queries: np.ndarray, k: int, own: bool = False) -> np.ndarray:
         """The class codes of each query's k nearest rows."""
-        return self.classes()[1][self.nearest(queries, k)[1]]
+        return self.classes()[1][self.nearest(queries, k, own)[1]]
 
-    def scores(self, queries: np.ndarray | None, truth: np.ndarray, k: int) -> dict[str, float]:
-        """Retrieval scores. ``truth`` has each query's class code, or -1 for an unknown class."""
-        Z, rows, codes = self.embedding, None, None
-        if queries is not None:
-            Z, rows, codes = queries, self.embedding, self.classes()[1]
-        return {
-            f"precision@{k}": metrics.precision_at_k(Z, truth, rows, codes, k=k),
-            f"recall@{k}": metrics.recall_at_k(Z, truth, rows, codes, k=k),
-            "map@r": metrics.map_at_r(Z, truth, rows, codes),
-        }
+    def findable(self, truth: np.ndarray, own: bool = False) -> np.ndarray:
+        """Which queries have a classmate to find. ``truth`` has class codes, or -1 for others."""
+        return (truth >= 0) & (np.bincount(self.classes()[1])[truth] > own)
+
+    def scores(
+        self, queries: np.ndarray, truth: np.ndarray, k: int, own: bool = False
+    ) -> dict[str, float]:
+        """Retrieval scores. A query with no classmate to find scores 0 in each."""
+        findable, rows, codes = self.findable(truth, own), self.embedding, self.classes()[1]
+        totals = np.zeros(3)
+        if own and len(queries) < len(rows):
+            for n in np.flatnonzero(findable):
+                others, their_codes = np.delete(rows, n, axis=0), np.delete(codes, n)
+                totals += _totals(queries[[n]], truth[[n]], others, their_codes, k, 1)
+        elif findable.any():
+            searched = (None, None) if own else (rows, codes)
+            totals = _totals(queries, truth, searched[0], searched[1], k, findable.sum())
+        names = f"precision@{k}", f"recall@{k}", "map@r"
+        return dict(zip(names, (totals / len(queries)).tolist(), strict=True))
+
+
+def _totals(Z: np.ndarray, y: np.ndarray, rows: Any, codes: Any, k: int, n_findable: int) -> Any:
+    """The scores summed over the queries. ``map_at_r`` averages over the findable ones only."""
+    return np.array(
+        [
+            len(Z) * metrics.precision_at_k(Z, y, rows, codes, k),
+            len(Z) * metrics.recall_at_k(Z, y, rows, codes, k),
+            n_findable * metrics.map_at_r(Z, y, rows, codes),
+        ]
+    )
 
 
 def accuracy(winners: np.ndarray, truth: np.ndarray) -> float:

@@ -1,9 +1,13 @@
 """fit, transform, predict, neighbors and evaluate, run as a user runs them."""
 
 import io
+import os
+import signal
 import subprocess
 import sys
 import warnings
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -129,10 +133,123 @@ def test_evaluate_searches_the_training_rows_or_the_file_itself(repro, twin):
     assert scores["precision@4"] == 0.5  # each row has two classmates, and does not find itself
 
 
-def test_evaluate_counts_unknown_classes_as_errors(repro):
+def test_evaluate_counts_unknown_classes_as_errors_in_every_score(repro):
     NEW.replace("NA", "other").to_csv("other.csv", index=False)
-    assert repro.table("evaluate model.npz other.csv")["value"][0] == pytest.approx(2 / 3)
+    assert repro.table("evaluate model.npz other.csv")["value"].tolist() == [0.666667] * 4
     assert "3 rows count as errors" in repro.err
+    NEW.assign(kind="other").to_csv("other.csv", index=False)
+    assert repro.table("evaluate model.npz other.csv")["value"].tolist() == [0] * 4
+
+
+def test_evaluate_counts_a_row_without_classmates_as_an_error(repro):
+    NEW[NEW.index.isin([0, 1, 2, 3, 4])].to_csv("few.csv", index=False)
+    scores = repro.table("evaluate model.npz few.csv --gallery few.csv -k 1")
+    assert scores["value"].tolist()[1:] == [0.8] * 3
+    assert "1 rows count as errors" in repro.err
+
+
+def test_every_gallery_is_searched(repro):
+    TRAIN[:30].to_csv("a.csv", index=False)
+    TRAIN[30:].to_csv("b.csv", index=False)
+    both = "--gallery a.csv --gallery b.csv --gallery ./a.csv"
+    for command in ("predict", "evaluate", "neighbors"):
+        expected = repro.table(f"{command} model.npz new.csv")
+        found = repro.table(f"{command} model.npz new.csv {both}")
+        pd.testing.assert_frame_equal(found[list(expected)], expected, atol=1e-4)
+    assert (found["gallery"] == np.where(found["neighbor"] < "030", "a.csv", "b.csv")).all()
+    found = repro.table("neighbors model.npz new.csv --gallery a.csv --gallery new.csv -k 38")
+    assert (found["name"] != found["neighbor"]).all()
+
+
+def test_a_gallery_row_without_a_label_is_named_or_left_out(repro):
+    TRAIN.assign(kind=TRAIN["kind"].mask(TRAIN.index == 2)).to_csv("gap.csv", index=False)
+    line = "predict model.npz new.csv --gallery gap.csv"
+    assert repro(line) == 1
+    assert "gap.csv, row 4, column 'kind'" in repro.err
+    assert repro.table(f"{line} --fill-missing")["prediction"].tolist() == SHOWN
+
+
+def test_an_assumed_encoding_is_named_by_every_command(repro):
+    TRAIN.replace("NA", "Łódź").to_csv("pl.csv", index=False, encoding="cp1250")
+    fit = f"fit pl.csv --label kind --id name -o m.npz {SETTINGS}"
+    for line in (
+        fit,
+        f"{fit} -q",
+        "predict model.npz pl.csv",
+        "evaluate m.npz new.csv --gallery pl.csv",
+    ):
+        assert repro(line) == 0
+        assert "read as cp1252, and --encoding" in repro.err
+    assert repro(f"{fit} --encoding cp1250") == 0
+    assert "cp1252" not in repro.err
+    assert repro.table("predict m.npz new.csv")["prediction"][1] == "Łódź"
+
+
+@pytest.mark.parametrize("column", ["name", "kind"])
+def test_one_long_text_does_not_pad_the_others(repro, tmp_path, column):
+    long = TRAIN.copy()
+    long.loc[0, column] = "x" * 100_000
+    long.to_csv("long.csv", index=False)
+    assert repro(f"fit long.csv --label kind --id name -o m.npz {SETTINGS}") == 0
+    assert (tmp_path / "m.npz").stat().st_size < 1e6
+    found = repro.table("neighbors m.npz train.csv -k 1")
+    assert found["neighbor" if column == "name" else "label"][0] == "x" * 100_000
+
+
+def test_advice_can_be_followed(repro):
+    fit = f"fit train.csv --label kind --id name -o m.npz {SETTINGS} --set kernel=laplacian"
+    assert repro(f"{fit} --set representation=rff") == 1
+    assert "representation='nystroem'" in repro.err
+    assert "--set NAME=VALUE" in repro.err
+    assert repro(f"{fit} --set representation='nystroem'") == 0
+
+    NEW[COLUMNS].to_csv("bare.csv", index=False, header=False)
+    assert repro("predict model.npz bare.csv") == 1
+    assert "--no-header" in repro.err
+    assert repro.table("predict model.npz bare.csv --no-header")["prediction"].tolist() == SHOWN
+
+    NEW.assign(noise="none yet").to_csv("words.csv", index=False)
+    assert repro("predict model.npz words.csv") == 1
+    assert repro.err.endswith("is not a number; correct it\n")  # the model needs the column
+
+
+@pytest.mark.skipif(os.name != "posix", reason="file modes")
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_a_replaced_file_keeps_its_mode(repro, mode):
+    os.chmod("model.npz", mode)
+    assert repro(f"fit train.csv --label kind --id name -o model.npz {SETTINGS}") == 0
+    assert os.stat("model.npz").st_mode & 0o777 == mode
+
+
+def test_an_interrupt_that_a_library_swallows_still_keeps_the_old_model(repro, monkeypatch):
+    def transform(self, X):
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        return X
+
+    before = Path("model.npz").read_bytes()
+    monkeypatch.setattr(KDML, "transform", transform)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert repro(f"fit train.csv --label kind --id name -o model.npz {SETTINGS}") == 130
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert Path("model.npz").read_bytes() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="pipes")
+def test_standard_input_is_not_overwritten_and_a_closed_pipe_is_no_failure(repro):
+    command = [sys.executable, "-m", "repro", "predict", "model.npz", "-"]
+    before = Path("new.csv").read_bytes()
+    with open("new.csv") as rows:
+        done = subprocess.run([*command, "-o", "new.csv"], stdin=rows, capture_output=True)
+    assert (done.returncode, Path("new.csv").read_bytes()) == (1, before)
+    assert b"one of the input files" in done.stderr
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run(command, input=before, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_array_files_need_no_label_option(repro):

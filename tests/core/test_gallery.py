@@ -19,5 +19,14 @@ def test_shares():
 
 def test_rows_that_search_each_other_do_not_find_themselves():
     gallery = Gallery(np.array([[0.0], [1], [3]]), np.array(list("aba")), np.arange(3))
-    assert gallery.voters(None, 1).tolist() == [[1], [0], [1]]
+    assert gallery.voters(gallery.embedding, 1, own=True).tolist() == [[1], [0], [1]]
     assert gallery.voters(gallery.embedding, 1).tolist() == [[0], [1], [0]]
+
+
+def test_own_rows_among_others_do_not_find_themselves():
+    gallery = Gallery(np.array([[0.0], [1], [1.5], [9]]), np.array(list("abaa")), np.arange(4))
+    queries, truth = gallery.embedding[:2], np.array([0, 1])
+    assert gallery.nearest(queries, 2, own=True)[1].tolist() == [[1, 2], [2, 0]]
+    assert gallery.findable(truth, own=True).tolist() == [True, False]
+    scores = gallery.scores(queries, truth, 2, own=True)
+    assert scores == {"precision@2": 0.25, "recall@2": 0.5, "map@r": 0.125}

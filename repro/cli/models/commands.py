@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from repro.cli.interrupts import stop_if_interrupted
 from repro.cli.models.options import Command, check_output, file_options, reported, training_options
 
 if TYPE_CHECKING:
-    from repro.cli.models.use import Queries
+    from repro.cli.models.use import Columns, Queries
     from repro.data.files.training import Roles
 
 _gallery_option = click.option(
-    "--gallery", metavar="FILE", help="Search these rows instead of the training rows."
+    "--gallery",
+    "galleries",
+    metavar="FILE",
+    multiple=True,
+    help="Search these rows instead of the training rows. Repeat it for more files.",
 )
 
 
@@ -28,20 +34,27 @@ def _applying(command: Command) -> Command:
         "-o",
         "--output",
         metavar="FILE",
-        help="A .csv, .tsv, .parquet or .npz file.  [default: CSV on standard output]",
+        help="A .csv, .tsv, .jsonl, .parquet or .npz file.  [default: CSV on standard output]",
     )(file_options(command))
     return click.argument("model")(click.argument("file")(command))
 
 
 def _queries(
-    model: str, file: str, roles: Roles, output: str | None, gallery: str | None = None
+    model: str, file: str, roles: Roles, output: str | None, galleries: Sequence[str] = ()
 ) -> Queries:
     from repro.cli.models.use import Queries
     from repro.data.files.write import check_format
 
-    check_output(output, model, file, gallery)
+    check_output(output, model, file, *galleries)
     check_format(output)
-    return Queries(model, file, roles, gallery)
+    return Queries(model, file, roles, galleries)
+
+
+def _write(columns: Columns, output: str | None, matrix: Any = None) -> None:
+    from repro.data.files.write import write_columns
+
+    stop_if_interrupted()
+    write_columns(columns, output, matrix)
 
 
 @click.command()
@@ -85,8 +98,10 @@ def fit(
     check_output(output, file)
     estimator = model_fit.build_estimator(quiet=quiet, **choices)
     rows = read_training_rows(file, roles)
-    with reported(f"Read {rows.describe()}.", quiet):
-        Model.fit(estimator, rows, standardize).write(output)
+    with reported(rows, quiet), model_fit.advice_as_options(estimator):
+        model = Model.fit(estimator, rows, standardize)
+        stop_if_interrupted()
+        model.write(output)
     if not quiet:
         click.echo(f"Wrote {output}: {model_fit.describe(estimator)}.", err=True)
 
@@ -95,10 +110,8 @@ def fit(
 @_applying
 def transform(model: str, file: str, roles: Roles, output: str | None) -> None:
     """Write the embedding of each row of FILE."""
-    from repro.data.files.write import write_columns
-
     queries = _queries(model, file, roles, output)
-    write_columns(queries.id_columns(), output, queries.embedding)
+    _write(queries.id_columns(), output, queries.embedding)
 
 
 @click.command()
@@ -111,16 +124,15 @@ def predict(
     file: str,
     roles: Roles,
     output: str | None,
-    gallery: str | None,
+    galleries: Sequence[str],
     k: int | None,
     probabilities: bool,
 ) -> None:
     """Write the predicted class of each row of FILE."""
     from repro.cli.models.use import prediction_columns
-    from repro.data.files.write import write_columns
 
-    queries = _queries(model, file, roles, output, gallery)
-    write_columns(prediction_columns(queries, k, probabilities), output)
+    queries = _queries(model, file, roles, output, galleries)
+    _write(prediction_columns(queries, k, probabilities), output)
 
 
 @click.command()
@@ -128,14 +140,13 @@ def predict(
 @_gallery_option
 @_applying
 def neighbors(
-    model: str, file: str, roles: Roles, output: str | None, gallery: str | None, k: int | None
+    model: str, file: str, roles: Roles, output: str | None, galleries: Sequence[str], k: int | None
 ) -> None:
     """List the nearest training rows to each row of FILE."""
     from repro.cli.models.use import neighbor_columns
-    from repro.data.files.write import write_columns
 
-    queries = _queries(model, file, roles, output, gallery)
-    write_columns(neighbor_columns(queries, k), output)
+    queries = _queries(model, file, roles, output, galleries)
+    _write(neighbor_columns(queries, k), output)
 
 
 @click.command()
@@ -143,11 +154,10 @@ def neighbors(
 @_gallery_option
 @_applying
 def evaluate(
-    model: str, file: str, roles: Roles, output: str | None, gallery: str | None, k: int | None
+    model: str, file: str, roles: Roles, output: str | None, galleries: Sequence[str], k: int | None
 ) -> None:
     """Score a model on the labelled rows of FILE."""
     from repro.cli.models.use import score_columns
-    from repro.data.files.write import write_columns
 
-    queries = _queries(model, file, roles, output, gallery)
-    write_columns(score_columns(queries, k), output)
+    queries = _queries(model, file, roles, output, galleries)
+    _write(score_columns(queries, k), output)

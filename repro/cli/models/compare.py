@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from repro.cli.interrupts import stop_if_interrupted
 from repro.cli.models.options import check_output, file_options, reported, training_options
 
 if TYPE_CHECKING:
@@ -61,11 +62,13 @@ def compare(
     names = experiment.method_names(methods)
     rows = read_training_rows(file, roles)
     with (
-        reported(f"Read {rows.describe()}.", quiet),
+        reported(rows, quiet),
         progress_bar("Comparing", len(names), not quiet and sys.stderr.isatty()) as advance,
     ):
         result = experiment.compare(rows, names, on_finish=lambda name: advance(), **protocol)
-    write_text(output, render_page(result, click.format_filename(Path(file).name)))
+    page = render_page(result, click.format_filename(Path(file).name))
+    stop_if_interrupted()
+    write_text(output, page)
 
     for outcome in result.outcomes:
         if outcome.failure:

@@ -1,8 +1,11 @@
 """The work of ``repro fit``."""
 
 import ast
+import re
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -42,8 +45,27 @@ def _parse_value(text: str) -> Any:
     words = {"none": None, "true": True, "false": False}
     try:
         return words[text.lower()] if text.lower() in words else ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError, RecursionError):
         return text
+
+
+@contextmanager
+def advice_as_options(estimator: Any) -> Iterator[None]:
+    """Say how to follow the estimator's errors and warnings, which name Python's arguments."""
+    names, show = estimator.get_params(), warnings.showwarning
+
+    def advised(message: object) -> str:
+        advice = str(message).partition(";")[2]
+        named = [word for word in re.findall(r"\w+", advice) if word in names]
+        return f"{message} (set parameters with --set NAME=VALUE)" if named else str(message)
+
+    warnings.showwarning = lambda message, *where, **more: show(advised(message), *where, **more)
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(advised(error)) from error
+    finally:
+        warnings.showwarning = show
 
 
 def describe(estimator: Any) -> str:

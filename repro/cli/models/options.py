@@ -2,13 +2,18 @@
 
 import functools
 import os
+import stat
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from repro.data.files.training import TrainingRows
 
 Command = Callable[..., Any]
 
@@ -22,7 +27,7 @@ _ROLES: list[Command] = [
         help="Fill empty cells with the training median or commonest category.",
     ),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
-    click.option("--encoding", metavar="NAME", help="If not UTF-8, UTF-16 or cp1252."),
+    click.option("--encoding", metavar="NAME", help="If neither Unicode nor cp1252."),
     click.option("--decimal", type=click.Choice([".", ","]), help="If 1,234 is ambiguous."),
     click.option("--no-header", is_flag=True, help="Call the columns 1, 2, 3 and so on."),
 ]
@@ -71,9 +76,11 @@ def training_options(command: Command) -> Command:
 
 
 @contextmanager
-def reported(message: str, quiet: bool) -> Iterator[None]:
+def reported(rows: "TrainingRows", quiet: bool) -> Iterator[None]:
     """Tell a person before the work, and a log after it, so that a failure there is one line."""
-    watched = sys.stderr.isatty()
+    message, watched = f"Read {rows.describe()}.", sys.stderr.isatty()
+    if quiet and rows.encoding_note:
+        warnings.warn(f"the file was {rows.encoding_note}", stacklevel=2)
     if watched and not quiet:
         click.echo(message, err=True)
     yield
@@ -81,13 +88,16 @@ def reported(message: str, quiet: bool) -> Iterator[None]:
         click.echo(message, err=True)
 
 
-def same_file(first: str | None, second: str | None) -> bool:
-    if first is None or second is None:
-        return False
-    return os.path.isfile(first) and os.path.isfile(second) and os.path.samefile(first, second)
+def same_file(first: str, second: str) -> bool:
+    """``-`` is whatever standard input reads."""
+    try:
+        one, other = (os.fstat(0) if each == "-" else os.stat(each) for each in (first, second))
+    except OSError:
+        return first == second == "-"
+    return first == second == "-" or (stat.S_ISREG(one.st_mode) and os.path.samestat(one, other))
 
 
-def check_output(output: str | None, *inputs: str | None) -> None:
+def check_output(output: str | None, *inputs: str) -> None:
     """Refuse, before any work is done, an output that is an input or cannot be written."""
     if output is None or output == "-":
         return

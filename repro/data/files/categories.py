@@ -60,15 +60,20 @@ def label_column(table: Table, name: str | None) -> str:
     """The column of labels. Only array files have a usual name for it."""
     if table.indexed:
         return "label"
-    if name is not None:
+    if name is not None and table.columns:
         return table.require(name)
     if table.matrix is not None:
         for usual in _LABEL_ARRAYS:
             if usual in table.columns:
                 return usual
+    if not table.columns:
+        raise DataError(
+            f"{table.source} has no labels; write the rows with numpy.savez(file, X=X, y=y), or "
+            "sparse ones with sklearn.datasets.dump_svmlight_file"
+        )
     raise DataError(
         f"say with --label which column of {table.source} holds the classes; "
-        f"it has {listing(table.columns)}"
+        f"it has {listing(table.columns)}{table.header_hint()}"
     )
 
 
@@ -92,7 +97,7 @@ def as_classes(table: Table, name: str, labels: np.ndarray) -> np.ndarray:
     values = set(labels)
     if len(values) == 1:
         raise DataError(
-            f"{table.source}: the column {name!r} has only one class, {labels[0]!r}; "
+            f"{table.source}: the column {name!r} has only one class, {listing(values)}; "
             "at least two are needed"
         )
     if len(values) == len(labels):

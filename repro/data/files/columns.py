@@ -7,13 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from repro.core.memory import require_memory
 from repro.data.dataset import DataError
 from repro.data.files import numbers
 from repro.data.files.categories import positions_in, read_categories, warn_of_lookalikes
 from repro.data.files.table import Table, as_text, listing, name_key
 
 MOST_CATEGORIES = 1000
+LARGEST_VALUE = np.float64(1e150)  # its square, summed over many rows, is still finite
 FILL_ADVICE = "correct it, or pass --fill-missing"
+_TRAINING_ADVICE = ", or pass --categorical or --ignore for this column"
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ def choose_columns(
     table: Table, others: Collection[str | None], categorical: Collection[str] = ()
 ) -> tuple[Column, ...]:
     """Every column but ``others`` that can be a feature, with a warning for those that cannot."""
-    columns = []
+    columns, others, categorical = [], set(others), set(categorical)
     for name in table.columns:
         if name in others:
             continue
@@ -51,8 +54,8 @@ def choose_columns(
 def _describe(table: Table, name: str, forced: bool) -> Column | str:
     """The column, or the reason why it is no feature."""
     kind = "category" if forced else numbers.kind_of(table.columns[name])
-    if name in table.unnamed and not forced:
-        return "has no name (give it one to use it)"
+    if name in table.no_features and not forced:
+        return table.no_features[name]
     if kind == "empty":
         return "is empty"
     if kind != "category":
@@ -81,7 +84,7 @@ def _looks_like_identifier(table: Table, name: str) -> bool:
         return len(set(table.text(name))) == len(table)
     if len({cell for cell in map(as_text, table.columns[name][:20]) if cell.isdecimal()}) < 20:
         return False
-    values = {int(cell) for cell in table.text(name) if cell.isdecimal()}
+    values = {int(cell) for cell in table.text(name) if cell.isdecimal() and len(cell) < 20}
     return len(values) == len(table) and max(values) - min(values) < 2 * len(table)
 
 
@@ -94,12 +97,16 @@ def _warn_of_identifier(table: Table, name: str) -> None:
         )
 
 
-def encode(table: Table, columns: Sequence[Column], fill: bool) -> np.ndarray:
+def encode(
+    table: Table, columns: Sequence[Column], fill: bool, decimal: str | None, training: bool
+) -> np.ndarray:
     """Numbers as they are and categories one-hot. With ``fill``, missing numbers are NaN."""
-    names = _match(table, columns)
+    names, width = _match(table, columns), sum(column.width for column in columns)
+    what = f"making {len(table):,} rows of {width:,} features from {table.source}"
+    require_memory(16 * len(table) * width, what, "use fewer rows")
     numeric = [name for name, column in zip(names, columns, strict=True) if column.kind == "number"]
-    marks = numbers.decimal_marks(table, numeric)
-    matrix = np.zeros((len(table), sum(column.width for column in columns)))
+    marks = numbers.decimal_marks(table, numeric, decimal)
+    matrix, advice = np.zeros((len(table), width)), _TRAINING_ADVICE if training else ""
     start = 0
     for name, column in zip(names, columns, strict=True):
         if column.kind == "category":
@@ -107,9 +114,9 @@ def encode(table: Table, columns: Sequence[Column], fill: bool) -> np.ndarray:
             known = np.flatnonzero(places >= 0)
             matrix[known, start + places[known]] = 1
         elif column.kind == "date":
-            matrix[:, start] = _checked(table, name, numbers.read_dates(table, name), fill)
+            matrix[:, start] = _checked(table, name, numbers.read_dates(table, name, advice), fill)
         else:
-            values = numbers.read_numbers(table, name, marks[name])
+            values = numbers.read_numbers(table, name, marks[name], advice)
             matrix[:, start] = _checked(table, name, values, fill)
         start += column.width
     return matrix
@@ -121,23 +128,36 @@ def _match(table: Table, columns: Sequence[Column]) -> list[str]:
     if len(missing) > 1:
         raise DataError(
             f"{table.source} lacks columns that the model needs: {listing(missing)}; "
-            f"it has {listing(table.columns)}"
+            f"it has {listing(table.columns)}{table.header_hint()}"
         )
-    names = [table.require(name) for name in wanted]
+    names, known = [table.require(name) for name in wanted], set(wanted)
     for asked, found in zip(wanted, names, strict=True):
-        if asked != found and found in wanted:  # a model with both x and X, and a file with one
+        if asked != found and found in known:  # a model with both x and X, and a file with one
             raise DataError(f"{table.source} has no column named {asked!r}")
     return names
 
 
+def faulty(values: np.ndarray, fill: bool) -> np.ndarray:
+    if values.dtype.kind != "f":
+        return np.zeros(values.shape, bool)
+    beyond = np.abs(values) > LARGEST_VALUE
+    return beyond if fill else beyond | np.isnan(values)
+
+
+def too_large(value: float) -> str:
+    if np.isinf(value):
+        return "is not a finite number"
+    return f"is beyond {LARGEST_VALUE:g}, so distances overflow; correct it, or rescale the column"
+
+
 def _checked(table: Table, name: str, values: np.ndarray, fill: bool) -> np.ndarray:
-    faults = np.isinf(values) if fill else ~np.isfinite(values)
+    faults = faulty(values, fill)
     if not faults.any():
         return values
     first = int(faults.argmax())
     cell = table.text(name)[first]
-    if np.isinf(values[first]):
-        raise table.error(first, name, f"{cell!r} is not a finite number")
+    if not np.isnan(values[first]):
+        raise table.error(first, name, f"{cell[:40]!r} {too_large(values[first])}")
     what = f"the value is missing ({cell})" if cell else "the cell is empty"
     more = f", like {faults.sum() - 1} more in this column" if faults.sum() > 1 else ""
     raise table.error(first, name, f"{what}{more}; {FILL_ADVICE}")

@@ -8,9 +8,10 @@ from itertools import chain, islice
 
 import numpy as np
 
+from repro.core.memory import require_memory
 from repro.data.dataset import DataError
 from repro.data.files.numbers import kind_of
-from repro.data.files.table import TEXT, Table, listing, name_key
+from repro.data.files.table import TEXT, Table, check_columns, listing, name_key
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
 
@@ -24,7 +25,10 @@ def build_table(
 ) -> Table:
     """``expected`` holds names that the caller will ask for, which mark the row of names."""
     rows = ((n, row) for n, row in enumerate(cells, start=1) if not _is_blank(row))
-    head = list(islice(rows, _HEAD_ROWS))
+    head = []
+    for number, row in islice(rows, _HEAD_ROWS):
+        check_columns(len(row), source)
+        head.append((number, row))
     if not head:
         raise DataError(f"{source} is empty")
     if header:
@@ -74,13 +78,14 @@ def _gather(rows: Iterator[Row], width: int, source: str) -> tuple[np.ndarray, l
     parts: list[list[np.ndarray]] = [[] for _ in range(width)]
     while chunk := list(islice(rows, 1 + _CHUNK_CELLS // width)):
         numbers += [number for number, _ in chunk]
+        require_memory(16 * len(numbers) * width, f"reading {source}", "use fewer rows or columns")
         even = [row if len(row) == width else _evened(n, row, width, source) for n, row in chunk]
         for part, column in zip(parts, zip(*even, strict=True), strict=True):
             part.append(np.array(list(map(str.strip, column)), dtype=TEXT))
     columns = []
     while parts:  # one at a time, so that the file is not held twice
-        columns.append(np.concatenate(parts.pop(0)))
-    return np.array(numbers), columns
+        columns.append(np.concatenate(parts.pop()))
+    return np.array(numbers), columns[::-1]
 
 
 def _evened(number: int, row: list[str], width: int, source: str) -> list[str]:
@@ -93,20 +98,20 @@ def _evened(number: int, row: list[str], width: int, source: str) -> list[str]:
 
 
 def _named(source: str, numbers: np.ndarray, names: list[str], cells: list[np.ndarray]) -> Table:
-    columns, unnamed = {}, set()
+    columns, unnamed = {}, {}
     for position, (name, column) in enumerate(zip(names, cells, strict=True), start=1):
         if not name or name == f"Unnamed: {position - 1}":
             if (column == "").all():
                 continue
             name = f"column {position}"
-            unnamed.add(name)
+            unnamed[name] = "has no name (give it one to use it)"
         if name in columns:
             raise DataError(
                 f"{source} has two columns named {name!r}; rename one, "
                 "or pass --no-header if the file has no row of names"
             )
         columns[name] = column
-    return Table(source, numbers, columns, unnamed=frozenset(unnamed))
+    return Table(source, numbers, columns, no_features=unnamed)
 
 
 def _refuse_units(table: Table) -> None:

@@ -1,5 +1,6 @@
 """An estimator together with what it takes to apply it to a user's file."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from repro.core.gallery import Gallery
+from repro.data.dataset import DataError
 from repro.data.files.categories import label_column, labelled_rows
 from repro.data.files.columns import Column
 from repro.data.files.preprocessing import Preprocessing
@@ -63,8 +65,11 @@ class Model:
 
 
 def _compact(values: np.ndarray) -> np.ndarray:
-    """Text as an array of its own in the model file, which keeps the header short."""
-    return values.astype(str) if values.dtype == object else values
+    """Text as an array of its own keeps the header short, but pads each entry to the longest."""
+    if values.dtype.kind not in "OU":
+        return values
+    lengths = np.array([len(value) for value in values.tolist()])
+    return values.astype(str if lengths.max() <= 4 * lengths.mean() + 16 else object)
 
 
 class Rows:
@@ -76,6 +81,8 @@ class Rows:
         self.fill_missing = roles.fill_missing or steps.fill_missing
         expected = [*roles.names(), *(column.name for column in steps.columns)]
         self.table = table = read_table(path, expected, roles.options)
+        if note := table.encoding_note():
+            warnings.warn(f"{table.source} was {note}", stacklevel=2)
         self.id = table.find(model.id) if roles.id is None else table.require(roles.id)
         self.ids = np.arange(1, len(table) + 1) if self.id is None else table.text(self.id)
 
@@ -91,7 +98,13 @@ class Rows:
         label = table.find(self.roles.label or model.label)
         ignored = resolve(table, self.roles.ignore)
         steps = replace(model.preprocessing, fill_missing=self.fill_missing)
-        X = steps.finish(steps.extract(table, [label, self.id, *ignored]))
+        raw = steps.extract(table, [label, self.id, *ignored])
+        if steps.medians is None and np.isnan(raw.sum()):
+            warnings.warn(
+                f"{table.source}: filled in 0, since the model has no training medians",
+                stacklevel=2,
+            )
+        X = steps.finish(raw)
         if (names := getattr(model.estimator, "feature_names_in_", None)) is None:
             return X
         return pd.DataFrame(X if isinstance(X, np.ndarray) else X.toarray(), columns=names)
@@ -111,8 +124,10 @@ class Rows:
         self.table = labelled
         return labels
 
-    def has_labels(self) -> bool:
+    def as_gallery(self) -> Gallery:
+        """With labels only if every row has one."""
         try:
-            return bool((self.table.text(self.label_name()) != "").all())
-        except ValueError:
-            return False
+            labels = self.table.text(self.label_name())
+        except DataError:
+            return Gallery(self.embedding, None, self.ids)
+        return Gallery(self.embedding, labels if all(labels) else None, self.ids)

@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import islice
 
 import numpy as np
 
@@ -27,6 +29,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _SAMPLE = 1000
+_LONGEST_NUMBER = 500  # characters; it bounds the patterns' backtracking
 
 
 def is_missing(cell: str) -> bool:
@@ -35,6 +38,8 @@ def is_missing(cell: str) -> bool:
 
 def parse_number(cell: str, mark: str) -> float | None:
     """The cell's value if ``mark`` is the decimal mark, or None if it is then no number."""
+    if len(cell) > _LONGEST_NUMBER:
+        return None
     cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
     cell = re.sub(r"\s*[$€£¥₹]\s*", "", cell)
     if cell.casefold().lstrip("+-") in ("inf", "infinity", "∞"):
@@ -99,10 +104,18 @@ def _evidence(cells: np.ndarray) -> tuple[str | None, str | None]:
     return max(votes, key=votes.__getitem__, default=None), doubtful
 
 
-def decimal_marks(table: Table, names: Iterable[str]) -> dict[str, str]:
-    """Each column's decimal mark: from its own cells, else from the other columns'."""
-    if table.decimal:
-        return dict.fromkeys(names, table.decimal)
+def shown_mark(table: Table, names: Iterable[str]) -> str | None:
+    """The decimal mark that a text file was written with, if it has only one."""
+    if table.options.decimal or not table.separator:
+        return table.options.decimal
+    shown = set(islice(filter(None, (_evidence(table.columns[name])[0] for name in names)), 100))
+    return shown.pop() if len(shown) == 1 else None
+
+
+def decimal_marks(table: Table, names: Iterable[str], remembered: str | None) -> dict[str, str]:
+    """Each column's decimal mark: from its own cells, the other columns', or the training file."""
+    if table.options.decimal:
+        return {name: "." if name in table.typed else table.options.decimal for name in names}
     found = {
         name: _evidence(table.columns[name]) if table.columns[name].dtype == TEXT else (".", None)
         for name in names
@@ -110,12 +123,22 @@ def decimal_marks(table: Table, names: Iterable[str]) -> dict[str, str]:
     shown = {mark for mark, _ in found.values() if mark}
     marks = {}
     for name, (mark, doubtful) in found.items():
-        if mark or doubtful is None:
+        if mark or doubtful is None or name in table.typed:
             marks[name] = mark or "."
-        elif "." in doubtful and table.point_is_decimal and "," not in shown:
-            marks[name] = "."
         elif len(shown) == 1:
             marks[name] = next(iter(shown))
+        elif not shown and "." in doubtful and table.separator in (",", ""):
+            marks[name] = "."
+            if remembered == ",":
+                warnings.warn(
+                    f"{table.source}: points were taken as decimal ones, although the training "
+                    "file had decimal commas; if they mark thousands, pass --decimal ,",
+                    stacklevel=2,
+                )
+        elif not shown and remembered:
+            marks[name] = remembered
+        elif not shown and "." in doubtful and table.separator != ";":
+            marks[name] = "."
         else:
             raise table.error(
                 int(np.argmax(table.columns[name] == doubtful)),
@@ -125,8 +148,8 @@ def decimal_marks(table: Table, names: Iterable[str]) -> dict[str, str]:
     return marks
 
 
-def read_numbers(table: Table, name: str, mark: str) -> np.ndarray:
-    """A column as floats, with NaN where a value is missing."""
+def read_numbers(table: Table, name: str, mark: str, otherwise: str = "") -> np.ndarray:
+    """A column as floats, with NaN where a value is missing. ``otherwise`` ends the advice."""
     cells = table.columns[name]
     if cells.dtype != TEXT:
         return cells.astype(float)
@@ -139,12 +162,12 @@ def read_numbers(table: Table, name: str, mark: str) -> np.ndarray:
             return np.where(plain == "", "nan", plain).astype(float)
         except ValueError:
             pass
-    advice = "correct it, or pass --categorical or --ignore for this column"
+    advice = f"correct it{otherwise}"
     return _read_each(table, name, lambda cell: parse_number(cell, mark), f"a number; {advice}")
 
 
-def read_dates(table: Table, name: str) -> np.ndarray:
-    advice = "write dates as 2024-01-31, or pass --categorical or --ignore for this column"
+def read_dates(table: Table, name: str, otherwise: str = "") -> np.ndarray:
+    advice = f"write dates as 2024-01-31{otherwise}"
     return _read_each(table, name, parse_date, f"a date that begins with the year; {advice}")
 
 

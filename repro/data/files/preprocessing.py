@@ -1,15 +1,19 @@
 """From a table to an estimator's input, in the same way for the training rows and later ones."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from repro.core.memory import require_memory
 from repro.data.dataset import DataError
-from repro.data.files.columns import FILL_ADVICE, Column, choose_columns, encode
-from repro.data.files.table import Table
+from repro.data.files.columns import FILL_ADVICE, Column, choose_columns, encode, faulty, too_large
+from repro.data.files.numbers import shown_mark
+from repro.data.files.table import Table, listing
+
+_SWAMPED = 1e6  # a deviation this many times the typical distance from the median
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Preprocessing:
     scale: np.ndarray | None = None
     fill_missing: bool = False
     first_index: int | None = None  # of an svmlight training file
+    decimal: str | None = None  # the training file's mark, for files that do not show their own
 
     def to_state(self) -> dict[str, Any]:
         return asdict(self)
@@ -31,24 +36,30 @@ class Preprocessing:
     def from_state(cls, state: dict[str, Any]) -> "Preprocessing":
         return cls(**{**state, "columns": tuple(Column(**each) for each in state["columns"])})
 
-    def extract(self, table: Table, others: Collection[str | None] = ()) -> Any:
+    def extract(
+        self, table: Table, others: Collection[str | None] = (), training: bool = False
+    ) -> Any:
         """The features before filling and scaling. ``others`` names columns that are none."""
         if table.matrix is not None:
             return self._from_matrix(table)
         if not self.columns and table.seems_to_lack_names():
             raise DataError(f"{table.source} begins with numbers, not names; pass --no-header")
-        columns = self.columns or tuple(
-            Column(name) for name in table.columns if name not in {*others, *table.unnamed}
-        )
-        self._check_width(table, sum(column.width for column in columns))
-        return encode(table, columns, self.fill_missing)
+        others = {*others, *table.no_features}
+        free = [name for name in table.columns if name not in others]
+        columns = self.columns or tuple(map(Column, free))
+        if not table.options.header and any(table.find(each.name) is None for each in columns):
+            _check_width(table, len(free), len(columns))
+            columns = tuple(replace(c, name=name) for c, name in zip(columns, free, strict=True))
+        _check_width(table, sum(column.width for column in columns), self.width)
+        return encode(table, columns, self.fill_missing, self.decimal, training)
 
     def learn(self, raw: Any, standardize: bool | None = None) -> "Preprocessing":
         """Take medians and scales from these rows. Sparse rows are scaled only on request."""
         if not isinstance(raw, np.ndarray):
             return replace(self, scale=_sparse_scale(raw) if standardize else None)
         medians, center, scale = np.zeros(self.width), np.zeros(self.width), np.ones(self.width)
-        for position in self._numeric_positions():
+        swamped = []
+        for position, name in self._numeric_columns():
             values = raw[:, position].astype(float)
             missing = np.isnan(values)
             if not missing.all():
@@ -56,9 +67,19 @@ class Preprocessing:
             values[missing] = medians[position]
             center[position] = values.mean()
             # A constant column's deviation is rounding error, not zero.
-            scale[position] = values.std() if np.ptp(values) else 1
+            if spread := np.ptp(values):
+                unit = 2.0 ** np.frexp(spread)[1]  # exact, and keeps tiny squares from vanishing
+                scale[position] = (values / unit).std() * unit or spread
+                if 0 < _SWAMPED * np.median(np.abs(values - medians[position])) < scale[position]:
+                    swamped.append(name)
         if standardize is False:
             return replace(self, medians=medians)
+        if swamped:
+            warnings.warn(
+                f"column {listing(swamped)}: a few values lie so far off that scaling makes the "
+                "others equal; if they are errors or stand for missing values, correct them",
+                stacklevel=2,
+            )
         return replace(self, medians=medians, center=center, scale=scale)
 
     def finish(self, raw: Any) -> Any:
@@ -73,6 +94,7 @@ class Preprocessing:
                 if self.scale is not None:
                     raw.data /= self.scale[raw.indices]
                 return raw
+            require_memory(16.0 * np.prod(raw.shape), "centring sparse rows", "use fewer at a time")
             raw = raw.toarray()
         matrix = raw.astype(np.float32 if raw.dtype in (np.float16, np.float32) else float)
         if self.fill_missing:
@@ -83,28 +105,21 @@ class Preprocessing:
             matrix /= self.scale
         return matrix
 
-    def _numeric_positions(self) -> np.ndarray:
-        if not self.columns:
-            return np.arange(self.width)
-        numeric = [column.kind != "category" for column in self.columns]
-        return np.flatnonzero(np.repeat(numeric, [column.width for column in self.columns]))
-
-    def _check_width(self, table: Table, width: int) -> None:
-        if width != self.width:
-            advice = "; name the others with --label, --id or --ignore"
-            raise DataError(
-                f"{table.source} has {width} feature columns, and the model needs {self.width}"
-                + (advice if table.matrix is None and width > self.width else "")
-            )
+    def _numeric_columns(self) -> Iterator[tuple[int, str]]:
+        position = 0
+        for column in self.columns or (Column(str(n + 1)) for n in range(self.width)):
+            if column.kind != "category":
+                yield position, column.name
+            position += column.width
 
     def _from_matrix(self, table: Table) -> Any:
         if any(column.kind == "category" for column in self.columns):
             raise DataError(f"the model needs named columns, and {table.source} has none")
         matrix = self._aligned(table) if table.indexed else table.matrix
-        self._check_width(table, matrix.shape[1])
+        _check_width(table, matrix.shape[1], self.width)
         dense = isinstance(matrix, np.ndarray)
         values = matrix if dense else matrix.data
-        faults = np.isinf(values) if self.fill_missing else ~np.isfinite(values)
+        faults = faulty(values, self.fill_missing)
         if faults.any():
             first = int(faults.argmax())
             if dense:
@@ -113,7 +128,7 @@ class Preprocessing:
                 row = int(np.searchsorted(matrix.indptr, first, side="right")) - 1
                 column = matrix.indices[first]
             value = values.flat[first]
-            problem = f"is missing; {FILL_ADVICE}" if np.isnan(value) else "is not a finite number"
+            problem = f"is missing; {FILL_ADVICE}" if np.isnan(value) else too_large(value)
             raise DataError(
                 f"{table.source}, row {table.rows[row]}, column {column + 1}: {value} {problem}"
             )
@@ -148,10 +163,20 @@ def plan(
     if table.matrix is None:
         columns = choose_columns(table, others, categorical)
         width = sum(column.width for column in columns)
-        return Preprocessing(width, columns, fill_missing=fill_missing)
+        mark = shown_mark(table, (column.name for column in columns if column.kind == "number"))
+        return Preprocessing(width, columns, fill_missing=fill_missing, decimal=mark)
     first = _first_index(table) if table.indexed else None
     width = table.matrix.shape[1] - (first or 0)
     return Preprocessing(width, fill_missing=fill_missing, first_index=first)
+
+
+def _check_width(table: Table, found: int, needed: int) -> None:
+    if found != needed:
+        advice = "; name the others with --label, --id or --ignore"
+        raise DataError(
+            f"{table.source} has {found} feature columns, and the model needs {needed}"
+            + (advice if table.matrix is None and found > needed else "")
+        )
 
 
 def _first_index(table: Table) -> int:

@@ -3,8 +3,10 @@
 import difflib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,10 @@ import numpy as np
 from repro.data.dataset import DataError
 
 TEXT = np.dtypes.StringDType()  # a quarter of the memory of Python's strings
+
+MOST_CHARACTERS = 10_000_000  # in a cell of a text file
+MOST_COLUMNS = 1_000_000
+LARGEST_INDEX = 100_000_000  # of a sparse matrix; a fit keeps a few numbers for every index
 
 
 @dataclass(frozen=True)
@@ -33,9 +39,11 @@ class Table:
     columns: dict[str, np.ndarray]  # numbers where the file has types, else TEXT
     matrix: Any = None  # dense or CSR
     indexed: bool = False  # svmlight: `matrix` starts at index 0 and ends at the last one used
-    decimal: str | None = None  # the decimal mark, where the user or the format fixes it
-    point_is_decimal: bool = True  # False where 1.234 could well mean 1234
-    unnamed: frozenset[str] = field(default_factory=frozenset)  # columns that we had to name
+    options: ReadOptions = ReadOptions()
+    separator: str = ""  # of a text file
+    encoding: str = ""  # of a text file, unless the user gave it
+    typed: frozenset[str] = frozenset()  # a workbook's columns whose numbers we spelt ourselves
+    no_features: dict[str, str] = field(default_factory=dict)  # columns, and the reason for each
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -49,18 +57,30 @@ class Table:
         """The column of this name, whatever its case and spacing if that leaves only one."""
         if name is None or name in self.columns:
             return name
-        alike = [other for other in self.columns if name_key(other) == name_key(name)]
-        return alike[0] if len(alike) == 1 else None
+        return self._by_key.get(name_key(name))
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        keys = [name_key(name) for name in self.columns]
+        counts = Counter(keys)
+        return {key: name for key, name in zip(keys, self.columns, strict=True) if counts[key] == 1}
 
     def require(self, name: str) -> str:
         if (found := self.find(name)) is not None:
             return found
-        close = difflib.get_close_matches(name, self.columns, n=1)
-        hint = f"did you mean {close[0]!r}?" if close else f"it has {listing(self.columns)}"
-        if self.seems_to_lack_names():
-            hint += " (if the file has no row of names, pass --no-header)"
+        close = difflib.get_close_matches(name[:100], self.columns, n=1)
+        hint = f"did you mean {listing(close)}?" if close else f"it has {listing(self.columns)}"
         kind = "column" if self.matrix is None else "array"
-        raise DataError(f"{self.source} has no {kind} named {name!r}; {hint}")
+        raise DataError(f"{self.source} has no {kind} named {name!r}; {hint}{self.header_hint()}")
+
+    def header_hint(self) -> str:
+        advice = " (if the file has no row of names, pass --no-header)"
+        return advice if self.seems_to_lack_names() else ""
+
+    def encoding_note(self) -> str:
+        """Empty unless the encoding is a guess: cp1252 is only what is left after Unicode."""
+        note = "read as cp1252, and --encoding names another if the text looks garbled"
+        return note if self.encoding == "cp1252" else ""
 
     def seems_to_lack_names(self) -> bool:
         """Whether the names are mostly numbers, other than a count from 0 or 1."""
@@ -76,6 +96,19 @@ class Table:
 
     def error(self, index: int, column: str, problem: str) -> DataError:
         return DataError(f"{self.source}, row {self.rows[index]}, column {column!r}: {problem}")
+
+
+def check_columns(count: int, place: str) -> None:
+    if count > MOST_COLUMNS:
+        raise DataError(f"{place} has {count:,} columns, and the limit is {MOST_COLUMNS:,}")
+
+
+def check_index(index: int, place: str) -> None:
+    if index > LARGEST_INDEX:
+        raise DataError(
+            f"{place}: the index {index:,} is above the limit of {LARGEST_INDEX:,}; "
+            "number those in use from 1, or hash them into a smaller range"
+        )
 
 
 def as_text(value: object) -> str:

@@ -1,6 +1,8 @@
 """A file of labelled rows, ready to be split and scaled."""
 
 import os
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +13,7 @@ from repro.data.dataset import DataError
 from repro.data.files.categories import as_classes, label_column, labelled_rows
 from repro.data.files.preprocessing import Preprocessing, plan
 from repro.data.files.read import read_table
-from repro.data.files.table import ReadOptions, Table, listing
+from repro.data.files.table import ReadOptions, Table, listing, name_key
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class TrainingRows:
     ids: np.ndarray  # the id column, or else each row's position from 1
     label: str
     id: str | None
+    encoding: str = ""  # that was detected
+    encoding_note: str = ""
 
     def describe(self) -> str:
         """One sentence from which the user can tell whether the file was understood."""
@@ -51,13 +55,23 @@ class TrainingRows:
             for kind, words in (("category", "categories"), ("date", "dates"))
         }
         notes = [f"{words}: {listing(names)}" for words, names in kinds.items() if names]
+        if self.encoding not in ("", "ascii"):
+            notes.append(self.encoding_note or f"read as {self.encoding}")
         return f"{text} ({'; '.join(notes)})" if notes else text
 
 
 def resolve(table: Table, names: Sequence[str]) -> list[str]:
-    """Columns named one by one, or several at once with commas."""
-    parts = (part for name in names for part in ([name] if table.find(name) else name.split(",")))
-    return [table.require(part) for part in parts]
+    """Columns named one by one, or several at once with commas. ``v`` names ``v[0]``, ``v[1]``…"""
+    lists = defaultdict(list)
+    for column in table.columns:
+        if entry := re.fullmatch(r"(.*)\[\d+\]", column):
+            lists[name_key(entry[1])].append(column)
+
+    def named(name: str) -> list[str]:
+        return [found] if (found := table.find(name)) else lists.get(name_key(name), [])
+
+    parts = (part for name in names for part in ([name] if named(name) else name.split(",")))
+    return [column for part in parts for column in named(part) or [table.require(part)]]
 
 
 def read_training_rows(path: str | os.PathLike[str], roles: Roles) -> TrainingRows:
@@ -72,4 +86,7 @@ def read_training_rows(path: str | os.PathLike[str], roles: Roles) -> TrainingRo
     others = [label, id_column, *resolve(table, roles.ignore)]
     preprocessing = plan(labelled, others, resolve(table, roles.categorical), roles.fill_missing)
     ids = ids[np.isin(table.rows, labelled.rows)]
-    return TrainingRows(preprocessing.extract(labelled), preprocessing, y, ids, label, id_column)
+    raw, encoding = preprocessing.extract(labelled, training=True), table.encoding
+    return TrainingRows(
+        raw, preprocessing, y, ids, label, id_column, encoding, table.encoding_note()
+    )

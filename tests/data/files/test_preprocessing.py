@@ -4,6 +4,7 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from repro.data.dataset import DataError
+from repro.data.files import table as tables
 from repro.data.files.preprocessing import Preprocessing, plan
 from repro.data.files.read import read_table
 
@@ -71,3 +72,54 @@ def test_svmlight_keeps_the_first_index_and_width_of_the_training_file(table):
 def test_too_many_categories_are_refused(table):
     with pytest.raises(DataError, match="1,001 different values"):
         learn(table("x,word\n" + "".join(f"1,w{n // 2}\n" for n in range(2002))))
+
+
+COMMAS, POINTS = "a;b\n0,5;1\n1,5;2\n", "a,b\n0.5,1\n1.5,2\n"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("training", "query", "expected"),
+    [
+        (COMMAS, "1,234;2", [1.234, 2]),
+        (COMMAS, "1.234;2", [1234, 2]),
+        (COMMAS, "1.234\t2", [1234, 2]),
+        (COMMAS, "1.234;2.5", [1.234, 2.5]),  # it shows its own
+        (POINTS, "1.234;2", [1.234, 2]),
+        (POINTS, "1,234\t2", [1234, 2]),
+        (POINTS, "1,234;2,5", [1.234, 2.5]),
+    ],
+)
+def test_the_decimal_mark_is_remembered(table, training, query, expected):
+    steps = Preprocessing.from_state(learn(table(training), standardize=False).to_state())
+    names = "a;b" if ";" in query else "a\tb"
+    assert apply(steps, table(f"{names}\n{query}\n")).tolist() == [expected]
+
+
+def test_a_decimal_mark_is_not_made_up(table):
+    with pytest.raises(DataError, match="can be read in two ways"):
+        apply(learn(table("a;b\n1;2\n3;4\n")), table("a;b\n1,234;2\n"))
+    with pytest.warns(UserWarning, match="pass --decimal ,"):
+        found = apply(learn(table(COMMAS), standardize=False), table("a,b\n1.234,2\n"))
+    assert found.tolist() == [[1.234, 2]]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("power", [-200, 140])
+def test_a_columns_unit_does_not_matter(table, power):
+    rows = table(f"a,b\n1e{power},1\n2e{power},2\n4e{power},4\n")
+    np.testing.assert_allclose(*apply(learn(rows), rows).T)
+
+
+def test_a_value_that_swamps_its_column_is_pointed_out(table):
+    with pytest.warns(UserWarning, match="column 'b': a few values lie so far off"):
+        learn(table("a,b\n1,1\n2,2\n3,3\n4,9e36\n"))
+
+
+def test_matching_respelt_names_looks_at_each_a_fixed_number_of_times(table, monkeypatch):
+    names, row = ",".join(f"c{n}" for n in range(300)), "\n" + ",".join("1" * 300)
+    steps, query = learn(table(names + row)), table(names.upper() + row)
+    seen = []
+    monkeypatch.setattr(tables, "name_key", lambda name: seen.append(name) or name.lower())
+    assert apply(steps, query).shape == (1, 300)
+    assert 300 <= len(seen) <= 5 * 300

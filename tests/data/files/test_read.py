@@ -3,6 +3,7 @@
 import gzip
 import io
 import unicodedata
+import zipfile
 from datetime import date
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy import sparse
 
 from repro.data.dataset import DataError
 from repro.data.files.numbers import parse_number
+from repro.data.files.read import read_table
 from repro.data.files.table import ReadOptions
 from repro.data.files.training import Roles, read_training_rows
 
@@ -59,6 +61,14 @@ def saved(write):
     return stream.getvalue()
 
 
+def zipped(members):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return stream.getvalue()
+
+
 def frame():
     return pd.read_csv(io.StringIO(CLEAN), dtype={"id": str, "kind": str}, keep_default_na=False)
 
@@ -91,6 +101,10 @@ SAME = {
     "names in capitals": CLEAN.replace("id", "ID").replace("kind", "Kind"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "zip": zipped({"data/": "", "data/a.csv": CLEAN, "__MACOSX/data/._a.csv": "\0"}),
+    "zipped workbook": zipped({"a.xlsx": saved(lambda f: frame().to_excel(f, index=False))}),
+    "code fences": f"```csv\n{CLEAN}```\n",
+    "an accent far down": ("Title" * 40_000 + "\n" + CLEAN).encode("cp1252"),
 }
 
 
@@ -142,6 +156,12 @@ REFUSED = {
     "damaged": b"PK\x03\x04 and no more",
     "Python objects": saved(lambda f: np.savez(f, X=np.eye(2), y=np.array(["a", 1], object))),
     "row 2: expected a label and then index:value": "1 1:0.5\n2 1:x\n",
+    "row 3: expected a label .* each index once": "# note\n1 1:0.5\n2 1:1 1:2\n1 2:1\n",
+    "row 2: a quote .* not closed at its end": 'id,kind,note\n1,a,"big\n2,a,ok\n3,b,5" pipe\n',
+    r"holds 2 files \('a.csv', 'b.csv'\)": zipped({"a.csv": CLEAN, "b.csv": CLEAN}),
+    r"the shape \(3,\).* reshape": saved(lambda f: np.save(f, np.arange(3))),
+    "has no labels; write": saved(lambda f: sparse.save_npz(f, sparse.eye_array(3))),
+    "row 2, column 'length': '1e200' is beyond": CLEAN.replace("5.1", "1e200"),
 }
 
 
@@ -157,8 +177,8 @@ def test_options_settle_what_cannot_be_told(read):
     assert read(doubtful, options=ReadOptions(decimal=".")).raw[0, 0] == 1.234
 
     russian = CLEAN.replace("grün", "green").replace("café", "кошка").encode("cp1251")
-    with pytest.warns(UserWarning, match="--encoding"):
-        read(russian)
+    assert "read as cp1252, and --encoding" in read(russian).describe()
+    assert "read as utf-8" in read(CLEAN).describe()
     assert read(russian, options=ReadOptions(encoding="cp1251")).y[-1] == "кошка"
 
     assert_clean(read(CLEAN.partition("\n")[2], "5", "1", options=ReadOptions(header=False)))
@@ -191,6 +211,47 @@ def test_excel_finds_the_sheet_and_counts_rows_as_it_shows_them(read):
         read(saved(book.save))
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_hidden_sheet_gives_way(read):
+    book = openpyxl.Workbook()
+    book.active.append(list(frame()))
+    book.active.append(["9", 9, 9, "red", "old"])
+    sheet = book.create_sheet("data")
+    for row in [list(frame()), *frame().to_numpy().tolist()]:
+        sheet.append(row)
+    book["Sheet"].sheet_state, book.active = "hidden", 1
+    assert_clean(read(saved(book.save)))
+    with pytest.raises(DataError, match="only one class, 'old'"):
+        read(saved(book.save), options=ReadOptions(sheet="Sheet"))
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_a_workbooks_own_numbers_have_no_decimal_mark(read, decimal):
+    table = pd.DataFrame({"x": [1.234, 7, 8], "text": ["0,5", "1", "2"], "kind": list("aab")})
+    content = saved(lambda f: table.to_excel(f, index=False))
+    assert read(content, id=None, options=ReadOptions(decimal=decimal)).raw[0].tolist() == [
+        1.234,
+        0.5,
+    ]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "cell",
+    ["x" * 131_073, "a\n```\nb", 'say "hi",\n\nthen', "a;b;c\n" * 150 + "d"],
+    ids=["long", "backticks", "quotes", "other separators"],
+)
+def test_a_quoted_cell_is_unchanged(read, cell):
+    quoted = '"' + cell.replace('"', '""') + '"'
+    rows = read(CLEAN.replace("002", quoted))
+    assert rows.ids.tolist() == ["001", cell, "003", "004", "005"]
+
+
+def test_two_stray_quotes_that_pair_up_are_pointed_out(read):
+    with pytest.warns(UserWarning, match="row 2: a quoted cell holds 3 lines that look like rows"):
+        read('x,kind,id\n1,a,"big\n2,a,ok\n3,b,5"\n4,a,c\n5,b,d\n')
+
+
 def test_dates_and_booleans_are_the_same_in_every_format(read):
     days = [date(1970, 1, 2), date(1970, 2, 1), date(1971, 1, 1)]
     table = pd.DataFrame({"id": [1, 2, 3], "day": days, "ok": [True, False, True]})
@@ -210,6 +271,36 @@ def test_parquet(read):
         read(frame().replace(6.75, np.nan).to_parquet())
     with pytest.raises(DataError, match="damaged"):
         read(frame().to_parquet()[:-30])
+
+
+def test_parquet_lists(read):
+    gap = frame()[["id", "kind"]].assign(v=[FEATURES[0], None, *FEATURES[2:]])
+    with pytest.raises(DataError, match=r"row 2, column 'v\[0\]': the cell is empty"):
+        read(gap.to_parquet())
+    raw = read(gap.to_parquet(), fill_missing=True).raw
+    np.testing.assert_array_equal(raw, [FEATURES[0], [np.nan] * 4, *FEATURES[2:]])
+    assert_clean(read(frame().assign(v=FEATURES).to_parquet(), ignore=["v"]))
+
+
+@pytest.mark.parametrize("index", [pd.Index([7, 1, 9, 2, 3]), pd.RangeIndex(7, 12)])
+def test_a_pandas_index_is_no_feature_but_can_name_the_rows(read, index):
+    table = frame().set_index(index.rename("nr"))
+    with pytest.warns(UserWarning, match="left out 'nr', which is the index"):
+        assert_clean(read(table.to_parquet()))
+    assert read(table.to_parquet(), id="nr", ignore=["id"]).ids.tolist() == list(map(str, index))
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo", "bsr", "dia"])
+def test_every_layout_of_save_npz(tmp_path, layout):
+    sparse.save_npz(tmp_path / "a.npz", sparse.coo_matrix(FEATURES).asformat(layout))
+    table = read_table(tmp_path / "a.npz")
+    assert (table.matrix.format, table.matrix.toarray().tolist()) == ("csr", FEATURES)
+
+
+def test_svmlight_under_comments_with_words_as_labels_and_indices_in_any_order(read):
+    rows = read("# a, b\n" * 200 + "café 3:1 1:2\ncafé 2:1\n+1 1:5\n", None, None)
+    assert rows.raw.toarray().tolist() == [[2, 0, 1], [0, 1, 0], [5, 0, 0]]
+    assert rows.y.tolist() == ["café", "café", "+1"]
 
 
 def test_npz(read):

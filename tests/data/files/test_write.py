@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -31,3 +33,14 @@ def test_what_is_written_reads_back_exactly(tmp_path, suffix):
 def test_an_id_column_does_not_displace_a_result(tmp_path):
     write_columns([("rank", IDS[:2]), ("rank", np.array([1, 2]))], tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "rank_,rank\n007,1\n'=1+1,2\n"
+
+
+def test_a_carriage_return_stays_in_its_cell(tmp_path):
+    write_columns([("id", np.array(["a\rb", "c"], dtype=object))], tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_bytes() == b'id\n"a\rb"\nc\n'
+
+
+def test_json_lines_keep_text_as_text_and_numbers_as_numbers(tmp_path):
+    write_columns([("id", IDS)], tmp_path / "out.jsonl", np.float32([[0.1, np.nan]] * 5))
+    found = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))
+    assert found == [{"id": each, "z1": 0.1, "z2": None} for each in IDS]

@@ -5,9 +5,9 @@ The public interface is this module's ``__all__`` and those of ``repro.ops`` and
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from repro._version import __version__ as __version__
 
 # Imported on first use, so that `repro --help` does not wait for Numba and scikit-learn.
 _HOMES = {
@@ -22,15 +22,37 @@ _HOMES = {
     "save": "repro.persistence.model_file",
     "load": "repro.persistence.model_file",
 }
-__all__ = list(_HOMES)
+__all__ = [
+    "KCR",
+    "KDML",
+    "KSC",
+    "SpatialPyramid",
+    "list_images",
+    "load",
+    "map_at_r",
+    "precision_at_k",
+    "recall_at_k",
+    "save",
+]
 
+if TYPE_CHECKING:  # what editors and type checkers see
+    from repro import baselines as baselines
+    from repro import ops as ops
+    from repro.core.metrics import map_at_r, precision_at_k, recall_at_k
+    from repro.data.image_files import list_images
+    from repro.data.pyramid import SpatialPyramid
+    from repro.estimators.kcr import KCR
+    from repro.estimators.kdml import KDML
+    from repro.estimators.ksc import KSC
+    from repro.persistence.model_file import load, save
+else:
 
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
-    if name in ("ops", "baselines"):
-        return import_module(f"repro.{name}")
-    raise AttributeError(f"module 'repro' has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        if name in _HOMES:
+            return getattr(import_module(_HOMES[name]), name)
+        if name in ("ops", "baselines"):
+            return import_module(f"repro.{name}")
+        raise AttributeError(f"module 'repro' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -9,11 +9,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.extmath import row_norms
 
 from repro.baselines._spaces import make_space
-from repro.core.features.kernels import Kernel, Matrix, resolve_kernel
+from repro.core.features.kernels import Kernel, Matrix, center_of, resolve_kernel, shifted
 from repro.core.features.maps import LandmarkMap, LinearMap
 from repro.core.features.spaces import Space
 from repro.core.gallery import vote
 from repro.core.kdml.workspace import choose_representation
+from repro.core.memory import TooLargeError
 from repro.core.metrics import NEGLIGIBLE, nearest
 from repro.core.solvers.lbfgs import Solution
 from repro.estimators.base import (
@@ -26,7 +27,6 @@ from repro.estimators.base import (
     is_point,
     warn_if_collapsed,
 )
-from repro.ops._arrays import robust_center
 from repro.ops._threads import blas_threads
 
 GAMMA = AUTO | POSITIVE
@@ -45,14 +45,43 @@ class Baseline(KernelEmbedding):
         "n_pairs_",
         "objective_",
         "n_iter_",
+        "converged_",
     )
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn the embedding from the rows ``X`` and their class labels ``y``."""
+        """Learn the embedding from the rows ``X`` and their class labels ``y``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            The rows or, with ``kernel="precomputed"``, their kernel values at the training rows.
+        y : array-like of shape (n_rows,)
+            The class labels: numbers, text, booleans or dates, with none missing.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from repro.baselines import KRR
+        >>> model = KRR().fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
+        >>> model.classes_.tolist()
+        ['a', 'b']
+        """
         rows, codes = self._check_labelled(X, y)
         with blas_threads(1):
-            self._fit(rows, codes, self._generator())
+            try:
+                self._fit(rows, codes, self._generator())
+            except TooLargeError as error:
+                need, _, advice = str(error).partition("; ")
+                lacking = {"n_features", "representation"} - vars(self).keys()
+                if any(name in advice for name in lacking):
+                    raise TooLargeError(f"{need}; use fewer rows") from None
+                raise
             self._finish(rows, codes)
+        self._warn_if_tol_was_missed()
         return self
 
     def _finish(self, X: Matrix, codes: np.ndarray) -> np.ndarray:
@@ -91,6 +120,7 @@ class Baseline(KernelEmbedding):
 
     def _record(self, solution: Solution) -> None:
         self.objective_, self.n_iter_ = solution.objective, max(1, solution.n_iter)
+        self.converged_ = solution.converged
 
     def _keep(self, feature_map: Any, coef: np.ndarray) -> None:
         self.feature_map_, self.n_components_ = feature_map, coef.shape[1]
@@ -126,15 +156,14 @@ class LinearBaseline(Baseline):
         self._keep(LinearMap(raw.dtype, raw.center, X.shape[1]), coef)
 
     def _embed(self, X: Matrix) -> np.ndarray:
-        if issparse(X) and self.feature_map_.center is None:
-            return X @ self.coef_
+        if issparse(X):
+            return shifted(X, self.feature_map_.center) @ self.coef_
         return super()._embed(X)
 
 
 def _without_strays(X: Matrix, codes: np.ndarray) -> tuple[Matrix, np.ndarray]:
     """Leave out a few rows that lie so far off that their squares would swamp all others."""
-    offsets = X if issparse(X) else X - robust_center(X)
-    radii = row_norms(offsets)
+    radii = row_norms(shifted(X, center_of(X)))
     kept = radii <= _STRAY_RADIUS * np.median(radii)
     sizes = np.bincount(codes[kept], minlength=1)
     few = 0 < np.sum(~kept) <= max(1, len(codes) // 100)
@@ -154,7 +183,25 @@ class NeighborVote(ClassifierMixin, Baseline):
         return self.embedding_
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The commonest class among each row's neighbours. A tie goes to the nearer class."""
+        """The commonest class among each row's neighbours. A tie goes to the nearer class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            The rows or, with ``kernel="precomputed"``, their kernel values at the training rows.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_rows,)
+            One of ``classes_`` for each row.
+
+        Examples
+        --------
+        >>> from repro.baselines import LMNN
+        >>> model = LMNN().fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
+        >>> model.predict([[0.9]]).tolist()
+        ['b']
+        """
         queries = self._embed(self._check_new(X))
         self._check_settings()
         k = min(self.n_neighbors, len(self.codes_))

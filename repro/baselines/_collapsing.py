@@ -17,6 +17,62 @@ class KMLCC(NeighborVote, KernelBaseline):
 
     Minimises ``mean_i KL(q_i ‖ p_i) + alpha·tr M``, where q_i is uniform on i's classmates and
     ``p_ij ∝ exp(−d_ij)``.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The most columns in the embedding. "auto" is twice the classes, kept between 10 and 200.
+    kernel : str or callable, default="rbf"
+        "rbf", "linear", "precomputed", another of scikit-learn's names, or a function of two rows.
+    gamma : float or "auto", default="auto"
+        The kernel's width. For "rbf", "auto" is one over the median squared distance.
+    alpha : float, default=0.001
+        The weight of ``tr M``.
+    n_neighbors : int, default=3
+        How many training rows vote in ``predict``. Changing it needs no new fit.
+    max_iter : int, default=50
+        The most L-BFGS iterations.
+    tol : float, default=0.0001
+        Stop when 5 iterations move the objective by at most this share of itself.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_components_ : int
+        The number of columns in the embedding.
+    coef_ : ndarray
+        The embedding's coefficients, a column for each component.
+    gamma_ : float or None
+        The kernel's width, if it has one.
+    representation_ : str
+        "rtr" if the kernel was used exactly, and otherwise "nystroem".
+    objective_ : float
+        The objective where the solver stopped.
+    n_iter_ : int
+        The number of iterations.
+    converged_ : bool
+        Whether the fit met ``tol``.
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The training rows that vote, embedded.
+    codes_ : ndarray of shape (n_rows,)
+        Their indices into ``classes_``.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro.baselines import KMLCC
+    >>> X, y = load_iris(return_X_y=True)
+    >>> KMLCC(random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     _rules: ClassVar = {

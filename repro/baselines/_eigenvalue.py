@@ -29,6 +29,55 @@ class DMLEig(LinearBaseline):
     Maximises the least distance of ``n_pairs`` sampled dissimilar pairs, softened by
     ``smoothing``, subject to ``mean_S d + ε·tr M ≤ 1``; ``alpha`` sets ε as in ``GMML``. It
     works on ``n_components`` principal directions, and each iteration adds one direction to M.
+
+    Parameters
+    ----------
+    n_components : int, default=200
+        The most principal directions to work on.
+    smoothing : float, default=0.1
+        The temperature of the soft minimum.
+    alpha : float, default=0.01
+        The ridge, in units of the dissimilar scatter's mean eigenvalue.
+    n_pairs : int, default=20000
+        The most dissimilar pairs to sample.
+    max_iter : int, default=200
+        The most Frank–Wolfe steps.
+    tol : float, default=0.001
+        The relative Frank–Wolfe gap at which to stop.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_components_ : int
+        The number of columns in the embedding.
+    coef_ : ndarray of shape (n_columns, n_components)
+        The linear map; the Mahalanobis matrix is ``coef_ @ coef_.T``.
+    n_pairs_ : int
+        The number of pairs that were sampled.
+    objective_ : float
+        The least squared distance of a sampled dissimilar pair.
+    n_iter_ : int
+        The number of iterations.
+    converged_ : bool
+        Whether the fit met ``tol``.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro import precision_at_k
+    >>> from repro.baselines import DMLEig
+    >>> X, y = load_iris(return_X_y=True)
+    >>> precision_at_k(DMLEig(random_state=0).fit_transform(X, y), y) > 0.9
+    True
     """
 
     _rules: ClassVar = {
@@ -85,7 +134,8 @@ class DMLEig(LinearBaseline):
             weights[weights < 1e-4 / len(weights)] = 0  # together these weigh under 1e-4
             scatter = weighted_scatter(rows, pairs, weights, self.n_jobs)
             (best,), vector = eigh(scatter, subset_by_index=[size - 1] * 2, check_finite=False)
-            if best - weights @ distances <= self.tol * best:
+            self.converged_ = bool(best - weights @ distances <= self.tol * best)
+            if self.converged_:
                 break
             metric += (vector @ vector.T - metric) / (step + 1)
             distances += (pair_distances(rows @ vector, pairs, 1) - distances) / (step + 1)

@@ -24,6 +24,41 @@ class GMML(LinearBaseline):
     M is the point at ``t`` on the geodesic from A⁻¹ to B, the mean scatters of all similar and
     all dissimilar pairs, each plus ``alpha`` times B's mean eigenvalue. ``t=0.5`` minimises
     ``tr(MA) + tr(M⁻¹B)``. It works on ``n_components`` principal directions.
+
+    Parameters
+    ----------
+    n_components : int, default=200
+        The most principal directions to work on.
+    t : float, default=0.5
+        The place on the geodesic, from 0 (A⁻¹) to 1 (B).
+    alpha : float, default=0.01
+        The ridge, in units of the dissimilar scatter's mean eigenvalue.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_components_ : int
+        The number of columns in the embedding.
+    coef_ : ndarray of shape (n_columns, n_components)
+        The linear map; the Mahalanobis matrix is ``coef_ @ coef_.T``.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro import precision_at_k
+    >>> from repro.baselines import GMML
+    >>> X, y = load_iris(return_X_y=True)
+    >>> precision_at_k(GMML(random_state=0).fit_transform(X, y), y) > 0.9
+    True
     """
 
     _rules: ClassVar = {"n_components": COUNT, "t": FRACTION, "alpha": POSITIVE}

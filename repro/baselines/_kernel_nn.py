@@ -34,6 +34,46 @@ class KernelNN(NeighborVote, _EmpiricalMap):
     """k-NN with the Euclidean distance between rows ``k(x, X)`` of kernel values.
 
     X is the training rows, or a sample of ``n_components`` of them if there are more.
+
+    Parameters
+    ----------
+    n_components : int, default=2000
+        The most training rows to compare with, and so the most columns in the embedding.
+    kernel : str or callable, default="rbf"
+        "rbf", "linear", "precomputed", another of scikit-learn's names, or a function of two rows.
+    gamma : float or "auto", default="auto"
+        The kernel's width. For "rbf", "auto" is one over the median squared distance.
+    n_neighbors : int, default=3
+        How many training rows vote in ``predict``. Changing it needs no new fit.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_components_ : int
+        The number of columns in the embedding.
+    gamma_ : float or None
+        The kernel's width, if it has one.
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The training rows that vote, embedded.
+    codes_ : ndarray of shape (n_rows,)
+        Their indices into ``classes_``.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro.baselines import KernelNN
+    >>> X, y = load_iris(return_X_y=True)
+    >>> KernelNN(random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     _rules: ClassVar = {"n_components": COUNT, "gamma": GAMMA, "n_neighbors": COUNT}

@@ -49,7 +49,10 @@ class _LogDet(Baseline):
             logdet_sweep(
                 metric, coordinates, pairs, signs, bounds, multipliers, float(self.slack_weight)
             )
-            if np.abs(multipliers - before).sum() <= self.tol * multipliers.sum():
+            self.converged_ = bool(
+                np.abs(multipliers - before).sum() <= self.tol * multipliers.sum()
+            )
+            if self.converged_:
                 break
         return basis @ square_root(metric)
 
@@ -67,6 +70,51 @@ class ITML(_LogDet, LinearBaseline):
     Minimises ``tr M − logdet M + slack_weight·Σ (ξ/ξ⁰ − log ξ)``, with each similar pair's
     distance at most its ξ and each dissimilar pair's at least. It works on ``n_components``
     principal directions and ``n_pairs`` sampled pairs; ``max_iter`` counts sweeps over them.
+
+    Parameters
+    ----------
+    n_components : int, default=200
+        The most principal directions to work on.
+    slack_weight : float, default=1.0
+        The cost of moving a pair's bound.
+    n_pairs : int, default=20000
+        The most pairs to sample, up to half of each kind.
+    max_iter : int, default=10
+        The most sweeps over the pairs.
+    tol : float, default=0.001
+        Stop when a sweep changes the multipliers by at most this share of their sum.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_components_ : int
+        The number of columns in the embedding.
+    coef_ : ndarray of shape (n_columns, n_components)
+        The linear map; the Mahalanobis matrix is ``coef_ @ coef_.T``.
+    n_pairs_ : int
+        The number of pairs that were sampled.
+    n_iter_ : int
+        The number of iterations.
+    converged_ : bool
+        Whether the fit met ``tol``.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro import precision_at_k
+    >>> from repro.baselines import ITML
+    >>> X, y = load_iris(return_X_y=True)
+    >>> precision_at_k(ITML(random_state=0).fit_transform(X, y), y) > 0.9
+    True
     """
 
     def __init__(
@@ -95,6 +143,59 @@ class Jain(_LogDet, KernelBaseline):
     The embedding keeps ``n_components`` kernel principal directions, and drops the rest of the
     feature space, where the learned operator is the identity. With as many as there are
     training rows, it ranks those rows for any query just as the unprojected distance does.
+
+    Parameters
+    ----------
+    n_components : int, default=200
+        The most principal directions to work on.
+    kernel : str or callable, default="rbf"
+        "rbf", "linear", "precomputed", another of scikit-learn's names, or a function of two rows.
+    gamma : float or "auto", default="auto"
+        The kernel's width. For "rbf", "auto" is one over the median squared distance.
+    slack_weight : float, default=1.0
+        The cost of moving a pair's bound.
+    n_pairs : int, default=20000
+        The most pairs to sample, up to half of each kind.
+    max_iter : int, default=10
+        The most sweeps over the pairs.
+    tol : float, default=0.001
+        Stop when a sweep changes the multipliers by at most this share of their sum.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_components_ : int
+        The number of columns in the embedding.
+    coef_ : ndarray
+        The embedding's coefficients, a column for each component.
+    gamma_ : float or None
+        The kernel's width, if it has one.
+    representation_ : str
+        "rtr" if the kernel was used exactly, and otherwise "nystroem".
+    n_pairs_ : int
+        The number of pairs that were sampled.
+    n_iter_ : int
+        The number of iterations.
+    converged_ : bool
+        Whether the fit met ``tol``.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro import precision_at_k
+    >>> from repro.baselines import Jain
+    >>> X, y = load_iris(return_X_y=True)
+    >>> precision_at_k(Jain(random_state=0).fit_transform(X, y), y) > 0.9
+    True
     """
 
     _rules: ClassVar = {**_LogDet._rules, "gamma": GAMMA}

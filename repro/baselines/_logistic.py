@@ -32,6 +32,51 @@ class LDML(LinearBaseline):
 
     Minimises ``softplus(s·(d − b))`` over all pairs, the similar (s = 1) and the dissimilar
     (s = −1) weighing ½ each. It learns the threshold b, ``threshold_``, with the metric.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The most columns in the embedding. "auto" is twice the classes, kept between 10 and 200.
+    damping : float, default=0.01
+        The solver evens out variances down to this share of their total; more overfits more slowly.
+    max_iter : int, default=30
+        The most L-BFGS iterations.
+    tol : float, default=0.0001
+        Stop when 5 iterations move the objective by at most this share of itself.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_components_ : int
+        The number of columns in the embedding.
+    coef_ : ndarray of shape (n_columns, n_components)
+        The linear map; the Mahalanobis matrix is ``coef_ @ coef_.T``.
+    objective_ : float
+        The objective where the solver stopped.
+    n_iter_ : int
+        The number of iterations.
+    converged_ : bool
+        Whether the fit met ``tol``.
+    threshold_ : float
+        The learned squared distance that divides similar from dissimilar pairs.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro import precision_at_k
+    >>> from repro.baselines import LDML
+    >>> X, y = load_iris(return_X_y=True)
+    >>> precision_at_k(LDML(random_state=0).fit_transform(X, y), y) > 0.9
+    True
     """
 
     _state = (*LinearBaseline._state, "threshold_")
@@ -108,6 +153,55 @@ class Seraph(LinearBaseline):
     Minimises ``softplus(s·(d − 1))`` on ``n_pairs`` sampled pairs, each kind weighing ½, plus
     ``entropy_weight`` times the mean entropy of ``σ(1 − d)`` on up to as many other training
     pairs, whose labels it ignores, plus ``alpha·tr M`` in units of the median squared distance.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The most columns in the embedding. "auto" is twice the classes, kept between 10 and 200.
+    alpha : float, default=1e-05
+        The weight of ``tr M``.
+    entropy_weight : float, default=1.0
+        The weight of the unlabelled pairs' entropy.
+    n_pairs : int, default=30000
+        The most pairs to sample, up to half of each kind.
+    max_iter : int, default=30
+        The most L-BFGS iterations.
+    tol : float, default=0.0001
+        Stop when 5 iterations move the objective by at most this share of itself.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_components_ : int
+        The number of columns in the embedding.
+    coef_ : ndarray of shape (n_columns, n_components)
+        The linear map; the Mahalanobis matrix is ``coef_ @ coef_.T``.
+    n_pairs_ : int
+        The number of pairs that were sampled.
+    objective_ : float
+        The objective where the solver stopped.
+    n_iter_ : int
+        The number of iterations.
+    converged_ : bool
+        Whether the fit met ``tol``.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro import precision_at_k
+    >>> from repro.baselines import Seraph
+    >>> X, y = load_iris(return_X_y=True)
+    >>> precision_at_k(Seraph(random_state=0).fit_transform(X, y), y) > 0.9
+    True
     """
 
     _rules: ClassVar = {
@@ -183,6 +277,59 @@ class PCCA(KernelBaseline):
 
     Minimises ``softplus(beta·s·(d − 1))/beta`` over all pairs, the similar (s = 1) and the
     dissimilar (s = −1) weighing ½ each. There is no penalty.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The most columns in the embedding. "auto" is twice the classes, kept between 10 and 200.
+    kernel : str or callable, default="rbf"
+        "rbf", "linear", "precomputed", another of scikit-learn's names, or a function of two rows.
+    gamma : float or "auto", default="auto"
+        The kernel's width. For "rbf", "auto" is one over the median squared distance.
+    beta : float, default=3.0
+        The sharpness of the softplus.
+    damping : float, default=0.001
+        The solver evens out variances down to this share of their total; more overfits more slowly.
+    max_iter : int, default=30
+        The most L-BFGS iterations.
+    tol : float, default=0.0001
+        Stop when 5 iterations move the objective by at most this share of itself.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_components_ : int
+        The number of columns in the embedding.
+    coef_ : ndarray
+        The embedding's coefficients, a column for each component.
+    gamma_ : float or None
+        The kernel's width, if it has one.
+    representation_ : str
+        "rtr" if the kernel was used exactly, and otherwise "nystroem".
+    objective_ : float
+        The objective where the solver stopped.
+    n_iter_ : int
+        The number of iterations.
+    converged_ : bool
+        Whether the fit met ``tol``.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro import precision_at_k
+    >>> from repro.baselines import PCCA
+    >>> X, y = load_iris(return_X_y=True)
+    >>> precision_at_k(PCCA(random_state=0).fit_transform(X, y), y) > 0.9
+    True
     """
 
     _rules: ClassVar = {**_RULES, "gamma": GAMMA, "beta": POSITIVE, "damping": NON_NEGATIVE}

@@ -39,6 +39,63 @@ class MKDML(Baseline):
     times ``gamma``, with the weights ``kernel_weights_``. It fits A ``n_rounds`` times, for
     ``max_iter`` iterations each, and moves the weights in between. Of more than ``max_rows``
     rows, it uses a sample.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The most columns in the embedding. "auto" is twice the classes, kept between 10 and 200.
+    gamma : float or "auto", default="auto"
+        The middle kernel's width; "auto" is one over the median squared distance.
+    n_targets : int, default=3
+        How many of its nearest classmates each row is pulled towards.
+    push : float, default=1.0
+        The weight of the hinges that push other classes away.
+    n_rounds : int, default=3
+        How many times the coefficients are fitted.
+    max_rows : int, default=10000
+        The most rows to learn from. A sample keeps classmates together.
+    damping : float, default=0.01
+        The solver evens out variances down to this share of their total; more overfits more slowly.
+    max_iter : int, default=10
+        The most L-BFGS iterations in a round.
+    tol : float, default=0.0001
+        Stop when 5 iterations move the objective by at most this share of itself.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_components_ : int
+        The number of columns in the embedding.
+    coef_ : ndarray
+        The embedding's coefficients, a column for each component.
+    gamma_ : float or None
+        The kernel's width, if it has one.
+    objective_ : float
+        The objective where the solver stopped.
+    n_iter_ : int
+        The number of iterations.
+    converged_ : bool
+        Whether the fit met ``tol``.
+    kernel_weights_ : ndarray of shape (5,)
+        The kernels' weights, widest first. They sum to 1.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro import precision_at_k
+    >>> from repro.baselines import MKDML
+    >>> X, y = load_iris(return_X_y=True)
+    >>> precision_at_k(MKDML(random_state=0).fit_transform(X, y), y) > 0.9
+    True
     """
 
     _state = (*Baseline._state, "kernel_weights_")
@@ -120,7 +177,7 @@ class MKDML(Baseline):
         solution = descend(
             space, loss, start, self.max_iter, self.tol, self.n_jobs, damping=self.damping
         )
-        self.objective_ = solution.objective
+        self.objective_, self.converged_ = solution.objective, solution.converged
         self.n_iter_ += max(1, solution.n_iter)
         return space.coefficients(solution.functions)
 

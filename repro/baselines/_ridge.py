@@ -18,6 +18,7 @@ from repro.core.features.maps import (
     working_dtype,
 )
 from repro.core.kdml.workspace import choose_representation
+from repro.core.memory import require_memory
 from repro.core.metrics import unit_rows
 from repro.estimators.base import BOOLEAN, COUNT, POSITIVE, one_of, probe
 from repro.ops._threads import blas_threads, blocks, ordered_map, thread_count
@@ -29,6 +30,51 @@ class KRR(KernelBaseline):
     The embedding has a column per class, and ``normalize`` scales each row to unit length.
     ``representation="auto"`` is exact up to 20,000 rows if memory allows, and otherwise Nyström
     with ``n_features`` landmarks.
+
+    Parameters
+    ----------
+    kernel : str or callable, default="rbf"
+        "rbf", "linear", "precomputed", another of scikit-learn's names, or a function of two rows.
+    gamma : float or "auto", default="auto"
+        The kernel's width. For "rbf", "auto" is one over the median squared distance.
+    alpha : float, default=0.1
+        The ridge.
+    normalize : bool, default=True
+        Whether to scale each output row to unit length.
+    representation : {"auto", "rtr", "nystroem", "rff"}, default="auto"
+        The exact kernel, landmarks, or random Fourier features.
+    n_features : int, default=2000
+        The number of landmarks or Fourier features.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_components_ : int
+        The number of columns in the embedding.
+    coef_ : ndarray
+        The embedding's coefficients, a column for each component.
+    gamma_ : float or None
+        The kernel's width, if it has one.
+    representation_ : str
+        The representation that was used.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro import precision_at_k
+    >>> from repro.baselines import KRR
+    >>> X, y = load_iris(return_X_y=True)
+    >>> precision_at_k(KRR(random_state=0).fit_transform(X, y), y) > 0.9
+    True
     """
 
     _rules: ClassVar = {
@@ -102,6 +148,9 @@ def _normal_equations(
     features: Features, X: Matrix, targets: np.ndarray, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """``Φ'Φ`` and ``Φ'Y``, summed over chunks of rows."""
+
+    what = f"the covariance of {features.width:,} features"
+    require_memory(24 * features.width**2, what, "choose a smaller n_features")
 
     def moments(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         chunk = features.transform(X[rows], 1)

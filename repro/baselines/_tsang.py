@@ -28,6 +28,65 @@ class Tsang(KernelBaseline):
     ``½‖M‖² + C·(pull·mean_S d + mean_D [ρ + ‖v‖² − d]₊ − nu·ρ)``, then drops M's negative
     eigenvalues. It works on ``n_components`` kernel principal directions, all similar pairs
     and ``n_pairs`` sampled dissimilar ones. ``tol`` bounds the relative duality gap.
+
+    Parameters
+    ----------
+    n_components : int, default=200
+        The most principal directions to work on.
+    kernel : str or callable, default="rbf"
+        "rbf", "linear", "precomputed", another of scikit-learn's names, or a function of two rows.
+    gamma : float or "auto", default="auto"
+        The kernel's width. For "rbf", "auto" is one over the median squared distance.
+    pull : float, default=0.1
+        The weight of the similar pairs' mean distance.
+    C : float, default=100000.0
+        The weight of the whole loss against ``½‖M‖²``.
+    nu : float, default=0.1
+        The reward for the margin, from 0 to 1.
+    n_pairs : int, default=20000
+        The most dissimilar pairs to sample.
+    max_iter : int, default=100
+        The most projected gradient steps.
+    tol : float, default=0.001
+        The relative duality gap at which to stop.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_components_ : int
+        The number of columns in the embedding.
+    coef_ : ndarray
+        The embedding's coefficients, a column for each component.
+    gamma_ : float or None
+        The kernel's width, if it has one.
+    representation_ : str
+        "rtr" if the kernel was used exactly, and otherwise "nystroem".
+    n_pairs_ : int
+        The number of pairs that were sampled.
+    objective_ : float
+        The objective where the solver stopped.
+    n_iter_ : int
+        The number of iterations.
+    converged_ : bool
+        Whether the fit met ``tol``.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro import precision_at_k
+    >>> from repro.baselines import Tsang
+    >>> X, y = load_iris(return_X_y=True)
+    >>> precision_at_k(Tsang(random_state=0).fit_transform(X, y), y) > 0.9
+    True
     """
 
     _rules: ClassVar = {
@@ -84,7 +143,8 @@ class Tsang(KernelBaseline):
             n_jobs=self.n_jobs,
         )
         weights, self.n_iter_ = _ascend(dual, self.max_iter, self.tol)
-        self.objective_ = dual.bounds(weights)[1]
+        lower, self.objective_ = dual.bounds(weights)
+        self.converged_ = self.objective_ - lower <= self.tol * abs(self.objective_)
         return basis @ square_root(dual.metric(weights))
 
 

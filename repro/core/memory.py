@@ -1,10 +1,13 @@
 """Refusing work that cannot fit in memory, before any is taken."""
 
+import ctypes
 import os
+import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def memory_limit() -> float:
@@ -12,15 +15,31 @@ def memory_limit() -> float:
     limits = [float("inf")]
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CGROUP_LIMITS:
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX: its size, then the physical memory
+        if ctypes.windll.kernel32.GlobalMemoryStatusEx(status):
+            limits.append(status[1])
+    for path in _cgroup_limits():
         with suppress(ValueError, OSError):
-            limits.append(int(Path(path).read_text()))
+            limits.append(int(path.read_text()))
     with suppress(ImportError):
         import resource
 
         soft = resource.getrlimit(resource.RLIMIT_AS)[0]
         limits.append(float("inf") if soft == resource.RLIM_INFINITY else soft)
     return min(limits)
+
+
+def _cgroup_limits() -> Iterator[Path]:
+    """The limit files of this process's cgroup and of all above it, in versions 2 and 1."""
+    with suppress(OSError, ValueError):
+        for line in _MEMBERSHIP.read_text().splitlines():
+            _, controllers, own = line.split(":", 2)
+            for group in (path := Path(own.lstrip("/")), *path.parents):
+                if not controllers:
+                    yield _CGROUPS / group / "memory.max"
+                elif "memory" in controllers.split(","):
+                    yield _CGROUPS / "memory" / group / "memory.limit_in_bytes"
 
 
 class TooLargeError(ValueError, MemoryError):

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from repro.core.features.kernels import dense
 from repro.core.labels import shared_codes
-from repro.ops._arrays import as_floats, centered, robust_center
+from repro.ops._arrays import as_floats, robust_center
+from repro.ops._distances import Distances, unit_scale
 from repro.ops._labels import classes_and_codes
-from repro.ops._neighbors import search, unit_scale
+from repro.ops._neighbors import search
 from repro.ops._threads import blocks, ordered_map
 
 Codes = tuple[np.ndarray, np.ndarray]
@@ -29,8 +30,33 @@ def precision_at_k(
 ) -> float:
     """The fraction of each query's k nearest gallery rows that share its label, averaged.
 
-    Without a gallery, each row of ``Z`` searches among the others. Rows that tie for the last
-    places count by their share, so the order of the rows does not matter.
+    Rows that tie for the last places count by their share, so their order does not matter.
+
+    Parameters
+    ----------
+    Z : array-like of shape (n_queries, n_components)
+        The embedded queries.
+    y : array-like of shape (n_queries,)
+        Their labels.
+    gallery : array-like of shape (n_rows, n_components) or None, default=None
+        The embedded rows to search. With None, each query searches among the others.
+    gallery_labels : array-like of shape (n_rows,) or None, default=None
+        Their labels, of a kind that can be compared with ``y``.
+    k : int, default=10
+        The number of neighbours.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Returns
+    -------
+    score : float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> from repro import precision_at_k
+    >>> precision_at_k([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"], k=2)
+    0.5
     """
     return float(precision_per_query(Z, y, gallery, gallery_labels, k, n_jobs=n_jobs).mean())
 
@@ -59,7 +85,33 @@ def recall_at_k(
 ) -> float:
     """The fraction of queries with at least one row of their label among their k nearest.
 
-    This is the Recall@k of metric learning. Arguments and ties are as in ``precision_at_k``.
+    This is the Recall@k of metric learning. Ties count as in ``precision_at_k``.
+
+    Parameters
+    ----------
+    Z : array-like of shape (n_queries, n_components)
+        The embedded queries.
+    y : array-like of shape (n_queries,)
+        Their labels.
+    gallery : array-like of shape (n_rows, n_components) or None, default=None
+        The embedded rows to search. With None, each query searches among the others.
+    gallery_labels : array-like of shape (n_rows,) or None, default=None
+        Their labels, of a kind that can be compared with ``y``.
+    k : int, default=10
+        The number of neighbours.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Returns
+    -------
+    score : float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> from repro import recall_at_k
+    >>> recall_at_k([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"], k=2)
+    1.0
     """
     sure, places, tied, tied_matches = _count_matches(Z, y, gallery, gallery_labels, k, n_jobs)
     missed = (sure == 0).astype(float)
@@ -80,23 +132,43 @@ def map_at_r(
     """Mean average precision over the first R places, where R gallery rows share the label.
 
     Queries with R = 0 are left out, and ties fall in a fixed shuffled order.
+
+    Parameters
+    ----------
+    Z : array-like of shape (n_queries, n_components)
+        The embedded queries.
+    y : array-like of shape (n_queries,)
+        Their labels.
+    gallery : array-like of shape (n_rows, n_components) or None, default=None
+        The embedded rows to search. With None, each query searches among the others.
+    gallery_labels : array-like of shape (n_rows,) or None, default=None
+        Their labels, of a kind that can be compared with ``y``.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Returns
+    -------
+    score : float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> from repro import map_at_r
+    >>> map_at_r([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
+    1.0
     """
     queries, rows = _embeddings(Z, gallery, 1)
     query_codes, row_codes = _codes(y, gallery_labels, queries, rows)
     searched = queries if rows is None else rows
     order = np.random.default_rng(0).permutation(len(searched))
     place, row_codes = np.argsort(order), row_codes[order]
-    center = robust_center(searched)
-    scale = unit_scale(searched, center)
-    searched, norms = centered(searched[order], center, scale)
+    distances = Distances(searched[order], n_jobs)
     relevant = np.bincount(row_codes, minlength=query_codes.max() + 1)[query_codes] - (rows is None)
     if not relevant.any():
         raise ValueError("no query has a row of its own label to find")
 
     def total(cut: slice) -> float:
-        scores = centered(queries[cut], center, -2 * scale)[0] @ searched.T + norms
-        if rows is None:
-            scores[np.arange(len(scores)), place[cut]] = np.inf
+        scores = distances.scores(queries[cut], place[cut] if rows is None else None)[0]
         R = relevant[cut, None]
         depth = max(1, R.max())
         top = np.sort(np.argpartition(scores, depth - 1, axis=1)[:, :depth], axis=1)
@@ -116,9 +188,10 @@ def nearest(
     queries, rows = _embeddings(Z, gallery, k)
     indices = search(queries, rows, int(k), n_jobs=n_jobs).indices
     searched, distances = queries if rows is None else rows, np.empty(indices.shape)
+    scale = unit_scale(searched, robust_center(searched))
     for cut in blocks(len(queries), max(1, _CHUNK_VALUES // max(1, int(k) * queries.shape[1]))):
         differences = searched[indices[cut]] - queries[cut, None].astype(float)
-        distances[cut] = np.linalg.norm(differences, axis=2)
+        distances[cut] = np.linalg.norm(differences * scale, axis=2) / scale
     order = np.argsort(distances, axis=1, kind="stable")
     return np.take_along_axis(distances, order, 1), np.take_along_axis(indices, order, 1)
 

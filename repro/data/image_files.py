@@ -50,6 +50,37 @@ def list_images(folder: str | os.PathLike[str]) -> tuple[list[Path], np.ndarray,
     """The paths, class indices and class names in a folder that has a subfolder per class.
 
     Hidden and stray files, deeper folders and subfolders without images are skipped.
+
+    Parameters
+    ----------
+    folder : str or path
+        The folder that holds the subfolders.
+
+    Returns
+    -------
+    paths : list of Path
+        The images, sorted by class and then by name.
+    y : ndarray of shape (n_images,)
+        Each image's index into ``class_names``.
+    class_names : tuple of str
+        The subfolders' names, sorted.
+
+    Raises
+    ------
+    ValueError
+        If there is no such folder, or no subfolder has an image.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from PIL import Image
+    >>> from repro import list_images
+    >>> for name in ("cat", "dog"):
+    ...     Path("pets", name).mkdir(parents=True)
+    ...     Image.new("L", (32, 32)).save(f"pets/{name}/1.png")
+    >>> paths, y, class_names = list_images("pets")
+    >>> y.tolist(), class_names
+    ([0, 1], ('cat', 'dog'))
     """
     root = Path(folder)
     if not root.is_dir():

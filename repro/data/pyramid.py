@@ -31,24 +31,38 @@ class SpatialPyramid(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
 
     Parameters
     ----------
-    coder : KSC or None
-        It is cloned, and takes ``random_state``, ``n_jobs`` and ``verbose`` from here where it
-        has none. ``None`` is ``KSC()``.
-    patch_size, step : int
-        The side of a patch, a multiple of 4, and the distance between patches, in pixels.
-    levels : sequence of int
+    coder : KSC or None, default=None
+        It is cloned, and takes ``random_state``, ``n_jobs`` and ``verbose`` from here where it has
+        none. None is ``KSC()``.
+    patch_size : int, default=16
+        The side of a patch in pixels, a multiple of 4.
+    step : int, default=8
+        The distance between patches, in pixels.
+    levels : sequence of int, default=(1, 2, 4)
         The cells along a side, at each level of the pyramid.
-    max_side : int or None
+    max_side : int or None, default=300
         Larger images are shrunk to this many pixels on their longer side.
-    n_descriptors : int
+    n_descriptors : int, default=50000
         The size of the sample that the dictionary is learned from, in place of ``max_samples``.
-    random_state, n_jobs, verbose
-        As in scikit-learn, but ``n_jobs=None`` is every usable core.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+    verbose : int, default=0
+        Whether to show a progress bar.
 
     Attributes
     ----------
     coder_ : KSC
         The fitted dictionary.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from repro import KSC, SpatialPyramid
+    >>> images = np.random.default_rng(0).random((3, 32, 32))
+    >>> SpatialPyramid(KSC(4), random_state=0).fit_transform(images).shape  # 21 cells, 4 atoms
+    (3, 84)
     """
 
     _state = ("coder_",)
@@ -97,7 +111,28 @@ class SpatialPyramid(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the dictionary from these images. ``y`` is ignored."""
+        """Learn the dictionary from these images.
+
+        Parameters
+        ----------
+        X : sequence of paths, bytes or pixel arrays
+            The images, of any sizes.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from repro import KSC, SpatialPyramid
+        >>> images = np.random.default_rng(0).random((3, 32, 32))
+        >>> SpatialPyramid(KSC(4), random_state=0).fit(images).coder_.n_components_
+        4
+        """
         self._check_settings()
         coder = KSC() if self.coder is None else clone(self.coder)
         for name in ("random_state", "n_jobs"):
@@ -113,7 +148,26 @@ class SpatialPyramid(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """A float32 row for each image: level by level, cell by cell, a value for each atom."""
+        """Turn each image into a row of unit length.
+
+        Parameters
+        ----------
+        X : sequence of paths, bytes or pixel arrays
+            The images, of any sizes.
+
+        Returns
+        -------
+        features : ndarray of shape (n_images, n_cells * n_atoms)
+            In float32: level by level, cell by cell, a value for each atom.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from repro import KSC, SpatialPyramid
+        >>> images = np.random.default_rng(0).random((3, 32, 32))
+        >>> SpatialPyramid(KSC(4), levels=[2], random_state=0).fit(images).transform(images).shape
+        (3, 16)
+        """
         check_is_fitted(self)
         encoder = Encoder([self.coder_], self._grid(), self.levels)
         return encoder.encode(as_image_list(X), self.n_jobs, self.verbose)[0]

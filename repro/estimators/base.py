@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from inspect import signature
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_matrix, issparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -85,15 +87,41 @@ class KernelEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
     feature_map_: FeatureMap
     coef_: np.ndarray
     n_components_: int
+    converged_: bool
     random_state: Any
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """The embedding of each row, in float32 for float32 input and otherwise float64."""
+        """Embed each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            The rows or, with ``kernel="precomputed"``, their kernel values at the training rows.
+
+        Returns
+        -------
+        Z : ndarray of shape (n_rows, n_components)
+            In float32 for float32 input, and otherwise in float64.
+
+        Examples
+        --------
+        >>> from repro import KDML
+        >>> model = KDML(1).fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
+        >>> model.transform([[0.2], [0.9]]).shape
+        (2, 1)
+        """
         rows = self._check_new(X)
         return self._embed(rows).astype(rows.dtype, copy=False)
 
     def _embed(self, X: Matrix) -> np.ndarray:
         return self.feature_map_.project(X, self.coef_, self.n_jobs)
+
+    def _warn_if_tol_was_missed(self) -> None:
+        """For methods whose ``max_iter`` is a budget, which the default ``tol`` need not meet."""
+        tol, default = vars(self).get("tol"), signature(type(self)).parameters.get("tol")
+        if tol and default and tol != default.default and not self.converged_:
+            message = f"max_iter ended the fit before it met tol={tol:g}; raise max_iter or tol"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _check_unlabelled(self, X: ArrayLike) -> Matrix:
         self._check_settings()

@@ -51,54 +51,94 @@ class KCR(ClassifierMixin, KernelEmbedding):
     """Learn an embedding and a bandwidth h, and classify by the vote of training rows within h.
 
     The fit minimises a convex bound on the leave-one-out error of that vote, plus ``alpha`` times
-    the squared norm of the embedding's functions. docs/kcr.md has the details.
+    the squared norm of the embedding's functions (Sriperumbudur, Lang & Lanckriet, 2008).
 
     Parameters
     ----------
-    kernel : "rbf", "linear", "precomputed", another of scikit-learn's names, or a callable
-    gamma : float or "auto"
+    kernel : str or callable, default="rbf"
+        "rbf", "linear", "precomputed", another of scikit-learn's names, or a function of two rows.
+    gamma : float or "auto", default="auto"
         The kernel's width. For "rbf", "auto" is 2 over the median squared distance.
-    alpha : float or "auto"
-        The slides' λ. "auto" is the trace of the centred Gram matrix times 0.1, or with more
-        than three classes, times 0.3 over their number.
-    rule : "naive", "gaussian", "cauchy" or "epanechnikov"
+    alpha : float or "auto", default="auto"
+        The slides' λ. "auto" is the trace of the centred Gram matrix times 0.1, or with more than
+        three classes, times 0.3 over their number.
+    rule : {"naive", "gaussian", "cauchy", "epanechnikov"}, default="naive"
         How a vote falls with distance. It can be changed after the fit.
-    class_weight : None, "balanced" or dict
+    class_weight : dict, "balanced" or None, default=None
         Multiplies the votes of each class. It does not change the embedding.
-    solver : "lowrank" or "subgradient"
+    solver : {"lowrank", "subgradient"}, default="lowrank"
         "subgradient" is the slides' algorithm, kept as a reference; it ignores ``tol``.
-    representation : "auto", "rtr", "nystroem" or "rff"
+    representation : {"auto", "rtr", "nystroem", "rff"}, default="auto"
         "auto" is exact ("rtr") up to 2000 rows, and "nystroem" beyond.
-    n_features : int
+    n_features : int, default=1000
         The number of landmarks or Fourier features.
-    max_samples : int or None
-        The embedding is learned from a random sample of at most this many rows. All rows vote.
-    tol : float
+    max_samples : int or None, default=20000
+        The embedding is learned from a random sample of at most this many rows, which keeps
+        classmates together. All rows vote.
+    tol : float, default=0.01
         The certified relative duality gap at which "lowrank" stops.
-    max_iter : int or "auto"
+    max_iter : int or "auto", default="auto"
         The most L-BFGS iterations ("auto": 20,000 up to 500 rows, else 2000), or the number of
         subgradient steps ("auto": 3000).
-    warm_start : bool
+    warm_start : bool, default=False
         Start "lowrank" from the previous fit.
-    random_state, n_jobs, verbose
-        As in scikit-learn, but ``n_jobs=None`` uses every core.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+    verbose : int, default=False
+        Whether to show a progress bar.
 
     Attributes
     ----------
     bandwidth_ : float
         The radius h.
-    objective_, duality_gap_ : float
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    objective_ : float
+        The objective where the solver stopped.
+    duality_gap_ : float
         The optimum is at least ``objective_ * (1 - duality_gap_)``.
-    embedding_, labels_ : arrays
-        The training rows' embedding, and their indices into ``classes_``.
-    multipliers_ : array
+    converged_ : bool
+        Whether that gap is at most ``tol``.
+    n_iter_ : int
+        The number of iterations.
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The training rows that vote, embedded.
+    labels_ : ndarray of shape (n_rows,)
+        Their indices into ``classes_``.
+    multipliers_ : ndarray of shape (n_rows,)
         The weight in [0, 1] of each training row's hinge; rows at 0 lie safely in their class.
-    gamma_, alpha_, representation_, class_weight_, n_components_, n_iter_
-        What the fit used. ``n_components_`` is the rank that the solver found.
+    n_components_ : int
+        The rank that the solver found.
+    coef_ : ndarray
+        The embedding's coefficients, a column for each component.
+    gamma_ : float or None
+        The kernel's width, if it has one.
+    alpha_ : float
+        The penalty's weight.
+    representation_ : str
+        The representation that was used.
+    class_weight_ : ndarray of shape (n_classes,)
+        The weight of each class's votes.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro import KCR
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = KCR().fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     _state = (
         *KernelEmbedding._state,
+        "converged_",
         *("gamma_", "alpha_", "representation_", "class_weight_", "bandwidth_"),
         *("embedding_", "labels_", "multipliers_", "objective_", "duality_gap_", "n_iter_"),
     )
@@ -152,7 +192,27 @@ class KCR(ClassifierMixin, KernelEmbedding):
         self.verbose = verbose
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn the embedding and the bandwidth from rows ``X`` with class labels ``y``."""
+        """Learn the embedding and the bandwidth from rows ``X`` with class labels ``y``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            The rows or, with ``kernel="precomputed"``, their kernel values at the training rows.
+        y : array-like of shape (n_rows,)
+            The class labels: numbers, text, booleans or dates, with none missing.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from repro import KCR
+        >>> model = KCR().fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
+        >>> model.converged_
+        True
+        """
         previous_width = getattr(self, "n_features_in_", None)
         if self.kernel == "precomputed":  # a bad matrix is the deeper fault, so name it first
             resolve_kernel(self.kernel, "auto", self._check_unlabelled(X))
@@ -178,6 +238,7 @@ class KCR(ClassifierMixin, KernelEmbedding):
         self.labels_, self.class_weight_ = codes, class_weight
         self.bandwidth_, self.n_iter_ = math.sqrt(solution.h2), solution.n_iter
         self.objective_, self.duality_gap_ = solution.objective, solution.gap
+        self.converged_ = bool(solution.gap <= self.tol)
         self.multipliers_ = np.zeros(len(codes))
         self.multipliers_[sample] = solution.multipliers
         self.feature_map_, self.n_components_ = features.map, solution.W.shape[1]
@@ -193,19 +254,73 @@ class KCR(ClassifierMixin, KernelEmbedding):
         return self
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Each class's share of the vote, in the order of ``classes_``."""
+        """Each class's share of the vote, in the order of ``classes_``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            The rows or, with ``kernel="precomputed"``, their kernel values at the training rows.
+
+        Returns
+        -------
+        shares : ndarray of shape (n_rows, n_classes)
+            Each row sums to 1. The shares are not calibrated.
+
+        Examples
+        --------
+        >>> from repro import KCR
+        >>> model = KCR().fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
+        >>> model.predict_proba([[1.05]])
+        array([[0., 1.]])
+        """
         Z = self._embed(self._check_new(X))
         self._check_settings()
         voters = (self.embedding_, self.labels_, self.class_weight_)
         return vote_shares(Z, *voters, self.bandwidth_, self.rule, self.n_jobs)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The class with most votes. Empty balls and ties go to the nearest embedded row."""
+        """The class with most votes. Empty balls and ties go to the nearest embedded row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            The rows or, with ``kernel="precomputed"``, their kernel values at the training rows.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_rows,)
+            One of ``classes_`` for each row.
+
+        Examples
+        --------
+        >>> from repro import KCR
+        >>> model = KCR().fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
+        >>> model.predict([[0.9]]).tolist()
+        ['b']
+        """
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]
 
     def get_mahalanobis_matrix(self) -> np.ndarray:
-        """For the linear kernel, the M that makes ``(x − x')'M(x − x')`` the squared distance."""
+        """For the linear kernel, the M that makes ``(x − x')'M(x − x')`` the squared distance.
+
+        Returns
+        -------
+        M : ndarray of shape (n_columns, n_columns)
+            Positive semi-definite.
+
+        Raises
+        ------
+        ValueError
+            If the kernel is not linear.
+
+        Examples
+        --------
+        >>> from repro import KCR
+        >>> model = KCR(kernel="linear").fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
+        >>> model.get_mahalanobis_matrix().shape
+        (1, 1)
+        """
         check_is_fitted(self)
         feature_map, components = self.feature_map_, self.coef_.astype(float)
         if isinstance(feature_map, LandmarkMap) and feature_map.kernel.name == "linear":
@@ -235,12 +350,13 @@ class KCR(ClassifierMixin, KernelEmbedding):
             exact = n_rows <= _MOST_EXACT_ROWS or uses_input(X, kernel)
             chosen = "rtr" if exact else "nystroem"
         width = {"rtr": n_rows, "nystroem": min(n_rows, self.n_features), "rff": self.n_features}
-        size = X.shape[1] if uses_input(X, kernel) else width[chosen]
-        require_memory(
-            8 * size * (2 * n_sampled + 5 * size),
-            f"fitting {n_sampled:,} rows with {size:,} features",
-            "use representation='nystroem' with a moderate n_features",
-        )
+        size, advice = width[chosen], "lower n_features or max_samples"
+        if uses_input(X, kernel):
+            size, advice = X.shape[1], "lower max_samples, or use fewer columns"
+        elif chosen == "rtr":
+            advice = "use representation='nystroem' with a moderate n_features"
+        what = f"fitting {n_sampled:,} rows with {size:,} features"
+        require_memory(8 * size * (2 * n_sampled + 5 * size), what, advice)
         if self.solver == "subgradient":
             what = f"the subgradient solver on {n_sampled:,} rows"
             require_memory(40 * n_sampled**2, what, "use solver='lowrank'")
@@ -280,7 +396,7 @@ class KCR(ClassifierMixin, KernelEmbedding):
             return solve_lowrank(problem, self.tol, limit, start, report)
 
     def _warn(self, solution: Solution) -> None:
-        if self.solver == "lowrank" and solution.gap > self.tol:
+        if self.solver == "lowrank" and not self.converged_:
             warnings.warn(
                 f"the duality gap is {solution.gap:.2g} after {solution.n_iter} iterations, "
                 f"above tol={self.tol:g}; raise max_iter, tol or alpha",

@@ -45,63 +45,99 @@ _AUTO_ALPHA = 0.1  # times the α that would balance the ℓ1 term
 class KSC(KernelEmbedding):
     """Kernel sparse coding: each row as a sparse combination of K functions, the atoms.
 
-    With G the atoms' Gram matrix, it minimises over atoms f and codes a
+    With G the atoms' Gram matrix, it minimises over atoms f and codes a::
 
-        mean_i [½‖k(x_i, ·) − Σ_j a_ij f_j‖² + l1·‖a_i‖₁] + ½·l2·tr G + alpha·Ω(G).
+        mean_i [½‖k(x_i, ·) − Σ_j a_ij f_j‖² + l1·‖a_i‖₁] + ½·l2·tr G + alpha·Ω(G)
 
     If ``l2`` and ``alpha`` are both 0, atoms are held to ``‖f‖ ≤ 1``. ``kernel="linear"`` is
     plain sparse coding. ``transform`` returns the codes.
 
     Parameters
     ----------
-    n_components : int or "auto"
-        The number of atoms; "auto" is 200, or a quarter of the rows if that is fewer. It is
-        capped at the number of distinct rows, and for "dpp" and "ldd" at their rank.
-    regularizer : None, "shn", "dpp", "angle", "sfn", "vnd" or "ldd"
-    l1 : float or "auto"
-        "auto" is 0.15 times the median length of a row in the kernel's space.
-    l2 : float or "auto"
-        "auto" holds each atom to unit length in place of this term, which favours a few long
-        atoms and lets the rest die. For "shn" it is 0.
-    alpha : float or "auto"
+    n_components : int or "auto", default="auto"
+        The number of atoms; "auto" is 200, or a quarter of the rows if that is fewer. It is capped
+        at the number of distinct rows, and for "dpp" and "ldd" at their rank.
+    regularizer : {"shn", "dpp", "angle", "sfn", "vnd", "ldd"} or None, default=None
+        The penalty Ω on the atoms' Gram matrix.
+    l1 : float or "auto", default="auto"
+        Larger is sparser. "auto" is 0.15 times the median length of a row in the kernel's space.
+    l2 : float or "auto", default="auto"
+        "auto" holds each atom to unit length in place of this term, which favours a few long atoms
+        and lets the rest die. For "shn" it is 0.
+    alpha : float or "auto", default="auto"
         "auto" makes the regulariser's force on the atoms a tenth of the ℓ1 term's.
-    kernel : str or callable
-        "rbf", "linear", "precomputed", another of scikit-learn's names, or a function.
-    gamma : float or "auto"
-        The kernel's width; "auto" is one over the median squared distance.
-    representation : "auto", "rtr", "rff" or "nystroem"
+    kernel : str or callable, default="rbf"
+        "rbf", "linear", "precomputed", another of scikit-learn's names, or a function of two rows.
+    gamma : float or "auto", default="auto"
+        The kernel's width. For "rbf", "auto" is one over the median squared distance.
+    representation : {"auto", "rtr", "nystroem", "rff"}, default="auto"
         "auto" is the exact "rtr" up to ``n_features`` rows, and "nystroem" beyond.
-    n_features : int
+    n_features : int, default=1024
         The number of landmarks or Fourier features.
-    max_samples : int or None
+    max_samples : int or None, default=50000
         Atoms are learned from a random sample of at most this many rows.
-    solver : "lbfgs" or "admm"
+    solver : {"lbfgs", "admm"}, default="lbfgs"
         For the dictionary step under a penalty.
-    max_iter, tol : int, float
-        At most ``max_iter`` rounds, or until one changes the objective by under ``tol`` of itself.
-    warm_start : bool
+    max_iter : int, default=30
+        The most rounds of coding and dictionary steps.
+    tol : float, default=0.0001
+        Stop when a round changes the objective by under this share of itself.
+    warm_start : bool, default=False
         Start from the atoms of the last fit.
-    random_state, n_jobs, verbose
-        As in scikit-learn, but ``n_jobs=None`` is every usable core.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+    verbose : int, default=0
+        Whether to show a progress bar.
 
     Attributes
     ----------
-    n_components_, l1_, l2_, alpha_, gamma_, representation_
-        What was used.
-    gram_ : array of shape (n_components_, n_components_)
+    n_components_ : int
+        The number of atoms.
+    gram_ : ndarray of shape (n_components, n_components)
         The atoms' inner products, G.
-    coef_ : array
+    coef_ : ndarray
         The atoms' coefficients on the columns of ``feature_map_``, one atom to a column.
-    objective_, objective_history_ : float, array of shape (n_iter_ + 1,)
-        The objective at the end, and at the start and after each round.
-    n_replaced_ : array of shape (n_iter_ + 1,)
+    l1_ : float
+        The weight of the codes' ℓ1 norm.
+    l2_ : float
+        The weight of the atoms' squared lengths.
+    alpha_ : float
+        The weight of Ω.
+    gamma_ : float or None
+        The kernel's width, if it has one.
+    representation_ : str
+        The representation that was used.
+    objective_ : float
+        The objective where the solver stopped.
+    objective_history_ : ndarray of shape (n_iter + 1,)
+        The objective at the start and after each round.
+    n_replaced_ : ndarray of shape (n_iter + 1,)
         How many unused atoms were replaced on the way to each of those values.
+    n_iter_ : int
+        The number of rounds.
+    converged_ : bool
+        Whether the fit met ``tol``.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro import KSC
+    >>> X, y = load_iris(return_X_y=True)
+    >>> codes = KSC(20, random_state=0).fit_transform(X)
+    >>> codes.shape, bool((codes == 0).mean() > 0.7)
+    ((150, 20), True)
     """
 
     _state = (
         *KernelEmbedding._state,
         *("l1_", "l2_", "alpha_", "gamma_", "representation_", "gram_"),
-        *("objective_", "objective_history_", "n_replaced_", "n_iter_"),
+        *("objective_", "objective_history_", "n_replaced_", "n_iter_", "converged_"),
     )
     _rules: ClassVar[dict[str, Rule]] = {
         "n_components": COUNT | AUTO,
@@ -159,7 +195,27 @@ class KSC(KernelEmbedding):
         self.verbose = verbose
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn the atoms from the rows of ``X``. ``y`` is ignored."""
+        """Learn the atoms from the rows of ``X``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            The rows or, with ``kernel="precomputed"``, their kernel values at the training rows.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from repro import KSC
+        >>> model = KSC(2, random_state=0).fit([[0.0], [0.1], [1.0], [1.1]])
+        >>> model.gram_.shape
+        (2, 2)
+        """
         warm = self.warm_start and self.__sklearn_is_fitted__()
         if warm:
             self._check_new(X)
@@ -175,7 +231,7 @@ class KSC(KernelEmbedding):
                 atoms = learner.continued(atoms, self._embed(rows), penalties)
                 coding = learner.code(atoms, penalties.l1)
             steps = learner.steps(atoms, coding, penalties, SOLVERS[self.solver])
-            step, values, replaced = self._follow(steps, advance)
+            step, values, replaced, self.converged_ = self._follow(steps, advance)
         self.feature_map_, self.coef_ = features.map, features.fold(step.atoms, self.n_jobs)
         self.gram_, self.n_components_ = step.coding.gram, len(step.coding.gram)
         self.l1_, self.l2_, self.alpha_ = penalties.l1, penalties.l2, penalties.alpha
@@ -187,10 +243,29 @@ class KSC(KernelEmbedding):
         else:
             cause = f"every code is zero at l1={penalties.l1:.3g}; lower l1, l2 or alpha"
         warn_if_collapsed(rows, probe(rows, self._codes, 0.0), cause, 0.0)
+        self._warn_if_tol_was_missed()
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """The code of each row, in float32 for float32 input and otherwise float64."""
+        """Code each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            The rows or, with ``kernel="precomputed"``, their kernel values at the training rows.
+
+        Returns
+        -------
+        codes : ndarray of shape (n_rows, n_components)
+            Dense, in float32 for float32 input and otherwise in float64.
+
+        Examples
+        --------
+        >>> from repro import KSC
+        >>> model = KSC(2, random_state=0).fit([[0.0], [0.1], [1.0], [1.1]])
+        >>> model.transform([[0.9]]).shape
+        (1, 2)
+        """
         rows = self._check_new(X)
         n_bytes = rows.shape[0] * self.n_components_ * rows.dtype.itemsize
         require_memory(n_bytes, f"coding {rows.shape[0]:,} rows at once", "pass fewer at a time")
@@ -234,8 +309,8 @@ class KSC(KernelEmbedding):
             return rows.astype(features.map.dtype)
         return features.transform(rows, self.n_jobs)
 
-    def _follow(self, steps: Iterator[Step], advance: Advance) -> tuple[Step, list, list]:
-        """The last step, and the objective and the number of replaced atoms at each."""
+    def _follow(self, steps: Iterator[Step], advance: Advance) -> tuple[Step, list, list, bool]:
+        """The last step, each one's objective and replaced atoms, and whether they met ``tol``."""
         values: list[float] = []
         replaced: list[int] = []
         for step in islice(steps, self.max_iter + 1):
@@ -244,8 +319,8 @@ class KSC(KernelEmbedding):
             values.append(step.objective)
             replaced.append(step.n_replaced)
             if change < self.tol * abs(step.objective) and not step.n_replaced:
-                break
-        return step, values, replaced
+                return step, values, replaced, True
+        return step, values, replaced, False
 
     def _cold_start(
         self, learner: DictionaryLearner, count: int, rng: np.random.Generator

@@ -19,6 +19,30 @@ def kcr_active_set(
     With τ = +1 within a class and −1 otherwise, pair (i, j) has the margin
     ``u = 1 + τ(‖z_i − z_j‖² − h2)``. It is active if u > 0, and if row i's own hinge is:
     ``Σ_j max(u, 0) + 2`` exceeds the size of i's class. The sum and the size both count i.
+
+    Parameters
+    ----------
+    Z : array-like of shape (n_rows, n_components)
+        The embedding.
+    y : array-like of shape (n_rows,)
+        The class labels: numbers, text, booleans or dates, with none missing.
+    h2 : float
+        The squared bandwidth.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Returns
+    -------
+    active : ndarray of bool, of shape (n_rows, n_rows)
+        Whether each pair (i, j) is active.
+
+    Examples
+    --------
+    >>> from repro.ops import kcr_active_set
+    >>> kcr_active_set([[0.0], [3.0], [9.0]], ["a", "a", "b"], h2=2.0).astype(int)
+    array([[0, 1, 0],
+           [1, 0, 0],
+           [0, 0, 0]])
     """
     (embedding,) = as_floats(Z=Z)
     codes = classes_and_codes(y, len(embedding))[1]

@@ -45,7 +45,7 @@ def as_number(name: str, value: Any, minimum: float = -np.inf) -> float:
 
 def spread_rows(X: np.ndarray) -> np.ndarray:
     """Under 126 evenly spaced rows."""
-    return X[:: max(1, len(X) // 63)]
+    return X[:: max(1, X.shape[0] // 63)]
 
 
 def robust_center(X: np.ndarray) -> np.ndarray:

@@ -18,6 +18,28 @@ def rff_project(
     """``√(2/Q)·cos(X @ omega + phase)``, where ``omega`` has Q columns.
 
     Rows whose angles are too large for float32 are computed in float64.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_columns)
+        The rows.
+    omega : array-like of shape (n_columns, Q)
+        The frequencies. For an RBF kernel, draw them from a normal with the variance 2γ.
+    phase : array-like of shape (Q,)
+        The phases, drawn uniformly from 0 to 2π.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Returns
+    -------
+    features : ndarray of shape (n_rows, Q)
+        In float32 if ``X`` and ``omega`` are, and otherwise in float64.
+
+    Examples
+    --------
+    >>> from repro.ops import rff_project
+    >>> rff_project([[1.0]], omega=[[0.0, 1.0]], phase=[0.0, 0.0]).round(3)
+    array([[1.  , 0.54]])
     """
     rows, frequencies = as_floats(X=X, omega=omega)
     (offsets,) = as_floats(ndim=1, phase=phase)

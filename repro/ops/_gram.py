@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from repro.ops._arrays import as_floats, as_number, centered, robust_center, spread_rows
+from repro.ops._distances import squared_distance
 from repro.ops._elementary import exp_decay
 from repro.ops._jit import kernel
 from repro.ops._threads import TILE, blocks, for_each, upper_tiles
@@ -21,6 +22,29 @@ def rbf_gram(
     """``exp(−γ‖x − y‖²)`` for each row x of ``X`` and y of ``Y``. ``Y=None`` means ``X``.
 
     The absolute error is below 1e-5 in float32 and 1e-10 in float64.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_columns)
+        The rows.
+    Y : array-like of shape (n_others, n_columns) or None
+        The rows to compare them with. None means ``X``, at half the cost.
+    gamma : float
+        The kernel's width γ, at least 0.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Returns
+    -------
+    gram : ndarray of shape (n_rows, n_others)
+        In float32 if all input is, and otherwise in float64.
+
+    Examples
+    --------
+    >>> from repro.ops import rbf_gram
+    >>> rbf_gram([[0.0], [1.0]], None, gamma=1.0).round(3)
+    array([[1.   , 0.368],
+           [0.368, 1.   ]])
     """
     symmetric = Y is None or Y is X
     left, right = as_floats(X=X) * 2 if Y is None or Y is X else as_floats(X=X, Y=Y)
@@ -136,15 +160,7 @@ def _products_to_gram(
         if doubtful:
             for j in range(len(right)):
                 if row[j] < 0:
-                    row[j] = exp_decay(real(gamma * _squared_distance(raw[0][i], raw[1][j])))
-
-
-@kernel
-def _squared_distance(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for k in range(len(a)):
-        total += (np.float64(a[k]) - np.float64(b[k])) ** 2
-    return float(total)
+                    row[j] = exp_decay(real(gamma * squared_distance(raw[0][i], raw[1][j], 1.0)))
 
 
 @kernel

@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
 
 # Enough to vectorise sums. "nnan" and "ninf" stay off, so that comparisons keep their meaning.
 _FLAGS = {"contract", "reassoc", "nsz", "arcp"}
@@ -17,28 +17,37 @@ _SOURCES = hashlib.sha256(
 ).hexdigest()
 
 
-class _Cache(FunctionCache):
-    """Numba's cache, keyed on every file here, since it overlooks edits to a callee's file."""
+@cache
+def _cache_type() -> type:
+    """It rests on Numba's private classes, so a new Numba may make this or its methods fail."""
+    from numba.core.caching import FunctionCache
 
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return super()._index_key(sig, codegen), _SOURCES
+    class Cache(FunctionCache):
+        """Numba's cache, keyed on every file here, since it overlooks edits to a callee's file."""
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            return super().load_overload(sig, target_context)
-        except Exception:  # a damaged file can fail in any way; forget it and compile again
-            with suppress(OSError):
-                self.flush()
-            return None
+        def _index_key(self, *args: Any, **kwargs: Any) -> Any:
+            return super()._index_key(*args, **kwargs), _SOURCES
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(Exception):  # a full or read-only disk only costs the next process time
-            super().save_overload(sig, data)
+        def load_overload(self, *args: Any, **kwargs: Any) -> Any:
+            try:
+                return super().load_overload(*args, **kwargs)
+            except Exception:  # a damaged file can fail in any way; forget it and compile again
+                with suppress(Exception):
+                    self.flush()
+                return None
+
+        def save_overload(self, *args: Any, **kwargs: Any) -> None:
+            with suppress(Exception):  # a full or read-only disk only costs the next run time
+                super().save_overload(*args, **kwargs)
+
+    for name in ("_index_key", "load_overload", "save_overload"):
+        getattr(FunctionCache, name)  # were it renamed, stale or damaged files would be trusted
+    return Cache
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile ``function`` on first use. It releases the GIL and does not check its input."""
     compiled = numba.njit(nogil=True, fastmath=_FLAGS, error_model="numpy")(function)
-    with suppress(RuntimeError):  # raised when no folder is writable
-        compiled._cache = _Cache(function)
+    with suppress(Exception):  # no folder is writable, or Numba has changed: compile every time
+        compiled._cache = _cache_type()(function)
     return compiled

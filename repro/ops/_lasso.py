@@ -30,6 +30,28 @@ def lasso_gram(G: ArrayLike, C: ArrayLike, l1: float, *, n_jobs: int | None = No
 
     ``G`` holds the atoms' inner products, and ``C`` those of each signal with the atoms. Codes
     are exact to rounding. Of equal atoms only one is used, and a zero atom never is.
+
+    Parameters
+    ----------
+    G : array-like of shape (n_atoms, n_atoms)
+        Symmetric and positive semi-definite.
+    C : array-like of shape (n_signals, n_atoms)
+        A row for each signal.
+    l1 : float
+        The weight of the ℓ1 norm, at least 0.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Returns
+    -------
+    codes : ndarray of shape (n_signals, n_atoms)
+        Dense, in float32 if all input is and otherwise in float64.
+
+    Examples
+    --------
+    >>> from repro.ops import lasso_gram
+    >>> lasso_gram([[1.0, 0.0], [0.0, 1.0]], [[3.0, 0.5]], l1=1.0)
+    array([[2., 0.]])
     """
     gram, products = as_floats(G=G, C=C)
     if gram.shape != (products.shape[1],) * 2:
@@ -71,7 +93,7 @@ class Lasso:
             raise _indefinite()
         if status == _STUCK:
             raise ValueError(
-                "rounding keeps the lasso from its optimum; use float64 or a larger l1"
+                "rounding keeps the lasso from its optimum; raise l1, or give lasso_gram float64"
             )
         used = slice(starts[-1])
         return csr_array((values[used].copy(), atoms[used].copy(), starts), shape=products.shape)

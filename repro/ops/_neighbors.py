@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from repro.ops._arrays import centered, robust_center
+from repro.ops._distances import NEAR, Distances
 from repro.ops._jit import kernel
 from repro.ops._threads import blocks, for_each
 
 _QUERIES, _GALLERY, _RUN = 192, 512, 64
+_REDONE_VALUES = 2**21
 
 
 class Neighbors(NamedTuple):
@@ -28,34 +29,43 @@ def search(
     n_jobs: int | None = None,
 ) -> Neighbors:
     """Search ``gallery``, or without one the other rows of ``Z``. Callers check k."""
-    rows = Z if gallery is None else gallery
-    center = robust_center(rows)
-    scale = unit_scale(rows, center)
-    rows, norms = centered(rows, center, scale, n_jobs)
+    distances = Distances(Z if gallery is None else gallery, n_jobs)
+    rows, norms = distances.rows, distances.norms
     query_codes, row_codes = codes or (np.zeros(len(Z), np.int32), np.zeros(len(rows), np.int32))
-    found = Neighbors(
-        np.zeros((len(Z), k), np.int64),
-        np.full((len(Z), k), np.inf, Z.dtype),
-        np.zeros(len(Z), np.int64),
-        np.zeros(len(Z), np.int64),
-    )
+    own = np.arange(len(Z)) if gallery is None else np.full(len(Z), -1)
+    found = _none_yet(len(Z), k + 1, Z.dtype)  # the runner-up shows whether the k-th is sure
 
     def scan(cut: slice) -> None:
-        queries = centered(Z[cut], center, -2 * scale)[0]
+        queries, lengths = distances.queries(Z[cut])
         state = tuple(array[cut] for array in found)
         for part in blocks(len(rows), _GALLERY):
             products = queries @ rows[part].T
-            own = cut.start if gallery is None else len(rows)
-            _merge(products, norms[part], part.start, own, query_codes[cut], row_codes, state)
+            _merge(products, norms[part], part.start, own[cut], query_codes[cut], row_codes, state)
+        last, runner_up = found.scores[cut, k - 1 :].T
+        close = runner_up <= last + 32 * np.finfo(Z.dtype).eps * lengths
+        doubtful = cut.start + np.flatnonzero(close & (last < (NEAR[Z.itemsize] - 1) * lengths))
+        for some in blocks(len(doubtful), max(1, _REDONE_VALUES // len(rows))):
+            redo(doubtful[some])
+
+    def redo(asked: np.ndarray) -> None:
+        scores, state = distances.scores(Z[asked])[0], _none_yet(len(asked), k + 1, Z.dtype)
+        _merge(
+            scores, np.zeros_like(norms), 0, own[asked], query_codes[asked], row_codes, (*state,)
+        )
+        for array, redone in zip(found, state, strict=True):
+            array[asked] = redone
 
     for_each(scan, blocks(len(Z), _QUERIES), n_jobs)
-    return found
+    tied = found.scores[:, k] == found.scores[:, k - 1]
+    tied_matches = found.tied_matches + (row_codes[found.indices[:, k]] == query_codes)
+    return Neighbors(
+        found.indices[:, :k], found.scores[:, :k], tied * (found.ties + 1), tied * tied_matches
+    )
 
 
-def unit_scale(rows: np.ndarray, center: np.ndarray) -> float:
-    """A power of two that brings typical rows near 1, so that squares cannot overflow."""
-    typical = np.median(np.abs(rows[:: max(1, len(rows) // 63)] - center).max(axis=1, initial=0))
-    return float(2.0 ** -np.frexp(typical)[1])
+def _none_yet(n_queries: int, k: int, dtype: np.dtype) -> Neighbors:
+    lists = np.zeros((n_queries, k), np.int64), np.full((n_queries, k), np.inf, dtype)
+    return Neighbors(*lists, np.zeros(n_queries, np.int64), np.zeros(n_queries, np.int64))
 
 
 @kernel
@@ -63,12 +73,12 @@ def _merge(
     products: np.ndarray,
     norms: np.ndarray,
     first: int,
-    own: int,
+    own: np.ndarray,
     query_codes: np.ndarray,
     row_codes: np.ndarray,
     state: tuple,
 ) -> None:
-    """Merge a tile into each query's sorted list. Query i is gallery row ``own + i``."""
+    """Merge a tile into each query's sorted list. Query i is gallery row ``own[i]``."""
     indices, scores, ties, tied_matches = state
     last = scores.shape[1] - 1
     for i in range(len(products)):
@@ -83,7 +93,7 @@ def _merge(
                 continue
             for j in range(start, stop):
                 score, left_out = row[j] + norms[j], first + j
-                if score > worst or left_out == own + i:
+                if score > worst or left_out == own[i]:
                     continue
                 if score < worst:
                     left_out = where[last]

@@ -5,12 +5,14 @@ thread. Tiles depend on shapes alone and results arrive in order, so the number 
 never changes a result.
 """
 
+import ctypes
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
@@ -43,6 +45,25 @@ def thread_count(n_jobs: int | None) -> int:
     return int(n_jobs) if n_jobs > 0 else max(1, _usable_cores() + 1 + int(n_jobs))
 
 
+@cache
+def _accelerate() -> Any:
+    """Apple's BLAS, which threadpoolctl does not know, if it has its switch (macOS 15 on)."""
+    if sys.platform == "darwin":
+        with suppress(OSError):
+            library = ctypes.CDLL("/System/Library/Frameworks/Accelerate.framework/Accelerate")
+            return library if hasattr(library, "BLASSetThreading") else None
+    return None
+
+
+def _switch_accelerate(single: int) -> int:
+    """Set this thread's mode, 1 for one thread and 0 for many, and return the one before."""
+    if (library := _accelerate()) is None:
+        return single
+    before = library.BLASGetThreading()
+    library.BLASSetThreading(single)
+    return before
+
+
 class _BlasLimits:
     """BLAS's thread count is global: the newest open request holds, and the last restores it."""
 
@@ -66,10 +87,11 @@ class _BlasLimits:
                 getattr(library, "clear_controlling_thread", lambda: None)()
 
     def adopt(self) -> None:
-        """Apply the limit in a new thread, since MKL and OpenMP builds keep one for each."""
+        """Apply the limit in a new thread, since MKL, OpenMP and Accelerate keep one for each."""
         with self._lock:
             self._apply()
         self._own.threads = 1
+        _switch_accelerate(1)
 
     def hold(self, threads: int) -> AbstractContextManager[None]:
         """Limit BLAS within a block. That is free where this thread already holds the limit."""
@@ -86,11 +108,12 @@ class _BlasLimits:
                 self._original = [library.num_threads for library in self._libraries]
             self._requests[token] = threads
             self._apply()
-        self._own.threads = threads
+        self._own.threads, mode = threads, _switch_accelerate(int(threads == 1))
         try:
             yield
         finally:
             self._own.threads = outer
+            _switch_accelerate(mode)
             with self._lock:
                 del self._requests[token]
                 self._apply()

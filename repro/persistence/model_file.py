@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from repro import __version__
+from repro._version import __version__
 from repro.core.atomic import atomic_write
 from repro.persistence import state
 from repro.persistence.archive import Archive, write_arrays
@@ -32,6 +32,24 @@ def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
 
     An existing file is replaced only once the new one is whole. Most kernel models contain
     training rows, so share the file only where you would share the data.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted estimator of ``repro`` or ``repro.baselines``.
+    path : str or path
+        Where to write. No suffix is added.
+
+    Raises
+    ------
+    ValueError
+        If the model is not fitted, or holds a function or a class of your own.
+
+    Examples
+    --------
+    >>> from repro import KCR, save
+    >>> model = KCR().fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
+    >>> save(model, "model.npz")
     """
     write_model(model, path)
 
@@ -39,7 +57,28 @@ def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str]) -> Any:
     """Read the estimator that ``save`` or ``repro fit`` wrote. No code in the file is ever run.
 
-    Raises ``ValueError`` if the file is damaged, is not a model, or needs a newer release.
+    Parameters
+    ----------
+    path : str or path
+        The model file.
+
+    Returns
+    -------
+    model : estimator
+        With its parameters, labels, column names and ``set_output`` setting.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a model, or needs a newer release.
+
+    Examples
+    --------
+    >>> from repro import KCR, load, save
+    >>> model = KCR().fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
+    >>> save(model, "model.npz")
+    >>> load("model.npz").predict([[0.9]]).tolist()
+    ['b']
     """
     model, extras = read_model(path)
     if extras.get("changes_input"):

@@ -138,9 +138,9 @@ def _encode_object(value: Any, where: str, arrays: dict[str, np.ndarray]) -> Any
         name, fields = _name_of(value, where), _state_of(value)
         return {"type": "record", "class": name, "fields": _encode_fields(fields, where, arrays)}
     if callable(value):
+        advice = "a kernel's name, or kernel='precomputed'" if "kernel" in where else "a name"
         raise ValueError(
-            f"cannot save {where}: it is a function, and a model file holds no code; "
-            "use a kernel's name, or kernel='precomputed'"
+            f"cannot save {where}: it is a function, and a model file holds no code; use {advice}"
         )
     raise ValueError(f"cannot save {where}: a model file cannot hold a {type(value).__name__}")
 

@@ -78,6 +78,28 @@ def test_neighbours_survive_extreme_units(scale, offset):
     assert precision_at_k(Z * scale + offset, y) == precision_at_k(Z, y)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "gap", "unit"), [("f", 1e4, 1), ("d", 1e12, 1), ("d", 1e12, 1e200)]
+)
+def test_near_rows_far_from_the_centre_keep_their_order(dtype, gap, unit):
+    near = np.array([0, 0.25, 1, 1.25])
+    Z, y = (np.append(near, near + gap)[:, None] * unit).astype(dtype), np.arange(8) // 2
+    assert precision_at_k(Z, y, k=1) == recall_at_k(Z, y, k=1) == map_at_r(Z, y) == 1
+    assert precision_at_k(Z[::2], y[::2], Z[1::2], y[1::2], k=1) == 1
+    distances, indices = nearest(Z, k=1)
+    assert indices.ravel().tolist() == (np.arange(8) ^ 1).tolist()
+    np.testing.assert_allclose(distances, 0.25 * unit, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("dtype", "gap"), [("f", 1e5), ("d", 1e13)])
+def test_far_clusters_score_as_their_twin_even_with_ties(dtype, gap):
+    rng = np.random.default_rng(0)
+    Z = (rng.integers(0, 9, (700, 3)) + gap * rng.integers(0, 3, (700, 1))).astype(dtype)
+    y = rng.integers(0, 4, 700)
+    found = precision_at_k(Z, y, k=7), recall_at_k(Z, y, k=7, n_jobs=2)
+    np.testing.assert_allclose(found, twin(Z, y, Z, y, 7, True), atol=1e-12)
+
+
 def test_nearest_gives_true_distances():
     distances, indices = nearest([[1.7e9]], [[1.7e9 + 9], [1.7e9 + 5], [1.7e9 - 70]], 2)
     assert (distances.tolist(), indices.tolist()) == ([[5, 9]], [[1, 0]])

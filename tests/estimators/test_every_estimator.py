@@ -7,10 +7,15 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist, pdist
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 from repro import KCR, KDML, KSC, load, map_at_r, precision_at_k, recall_at_k, save
 from repro.baselines import KMLCC, KRR, LMNN, MKDML, KernelNN, Seraph, Tsang
+from repro.core.features.kernels import Kernel
+from repro.core.kcr.rules import RULES, vote_shares
 from repro.core.sampling import with_classmates
 from repro.estimators.base import column_signs
 from repro.ops import kcr_active_set, kdml_loss_grad
@@ -106,6 +111,7 @@ def test_prices_as_labels_warn_but_small_classes_do_not():
     KRR().fit(rows, np.arange(60) // 2)
 
 
+@pytest.mark.filterwarnings("ignore:the duality gap")
 @pytest.mark.parametrize("estimator", [KCR, KSC, *ALL])
 def test_numpy_parameters_act_as_pythons(estimator):
     sizes = {"n_components": 250, "n_features": 250, "n_pairs": 255, "n_neighbors": 255}
@@ -194,3 +200,49 @@ def test_a_sample_of_many_small_classes_keeps_classmates_together():
     model = fit(KCR, rows, labels, max_samples=30, alpha=1e-3)
     assert precision_at_k(model.embedding_, labels, k=1) > 0.9
     assert fit(MKDML, rows, labels, max_rows=30).feature_map_.width == 30
+
+
+@pytest.mark.parametrize("estimator", [e for e in (KCR, KSC, *ALL) if "tol" in e().get_params()])
+def test_a_tolerance_that_is_missed_warns(estimator):
+    rows, labels = blobs(30, 4)
+    with pytest.warns(ConvergenceWarning, match="raise max_iter"):
+        assert fit(estimator, rows, labels, max_iter=1, tol=1e-12).converged_ is False
+    assert fit(estimator, rows, labels, max_iter=500, tol=0.9).converged_ is True
+
+
+@pytest.mark.parametrize("width", [4, 100])
+@pytest.mark.parametrize(
+    ("estimator", "settings"),
+    [
+        *((estimator, {}) for estimator in (KDML, KCR, KSC, *ALL)),
+        *((estimator, {"kernel": "linear"}) for estimator in (KDML, KCR, KRR)),
+        (KRR, {"representation": "rff", "n_features": 50}),
+    ],
+)
+def test_sparse_rows_with_a_timestamp_equal_dense_ones(estimator, settings, width):
+    times = 1.7e9 + np.random.default_rng(0).random(30)
+    rows = np.column_stack([X, np.zeros((30, width - 4)), times])
+    if "max_iter" in estimator().get_params() and estimator is not KCR:
+        settings = {**settings, "max_iter": 2}
+    if estimator is KDML:
+        settings |= {"gamma": 0.1, "alpha": 1e-4, "threshold": 1.0, "normalize": False}
+    expected = pdist(fit(estimator, rows, y, **settings).transform(rows))
+    model = fit(estimator, sparse.csr_matrix(rows), y, **settings)
+    for asked in sparse.csr_array(rows), rows:
+        found = pdist(model.transform(asked))
+        np.testing.assert_allclose(found, expected, atol=1e-4 * expected.mean())
+
+
+def test_a_sparse_column_that_is_huge_in_some_rows_keeps_the_kernel_exact():
+    rows = np.column_stack([X, np.where(y == 0, 1.7e9 + X[:, 0], 0)])
+    found = Kernel("rbf", 0.3).against(sparse.csr_matrix(rows), float)(sparse.csr_matrix(rows), 1)
+    np.testing.assert_allclose(found, np.exp(-0.3 * cdist(rows, rows, "sqeuclidean")), atol=1e-10)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_votes_far_from_the_centre_are_as_near_it(rule):
+    near, codes = np.array([[0], [0.25], [1], [1.25]]), np.arange(8) // 2
+    voters = np.vstack([near, near + 1e12])
+    shares = vote_shares(voters, voters, codes, np.ones(4), 0.5, rule, 1)
+    np.testing.assert_allclose(shares[:4, :2], shares[4:, 2:], atol=1e-12)
+    assert shares.argmax(axis=1).tolist() == codes.tolist()

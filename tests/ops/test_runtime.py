@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import repro
-from repro.ops import rbf_gram
+from repro.ops import _threads, rbf_gram
 from repro.ops._threads import blocks
 
 PROGRAM = """
@@ -59,6 +60,36 @@ def test_it_runs_with_nowhere_to_write(install):
     ops, run = install
     (ops / "__pycache__").touch()  # a file in the folder's place stops even the superuser
     assert run(HOME=str(ops / "__pycache__"))[0] == COS_1
+
+
+@pytest.mark.parametrize("removed", ["FunctionCache", "Cache._index_key"])
+def test_a_numba_without_its_private_cache_costs_only_the_cache(install, removed):
+    ops, run = install
+    change = f"import numba.core.ccallback\ndel numba.core.caching.{removed}\n"
+    (ops.parent / "__init__.py").write_text(change)
+    assert run() == [COS_1, "1"]
+    assert not list(ops.glob("__pycache__/*.nb?"))
+
+
+def test_accelerate_is_held_in_each_thread_and_restored(monkeypatch):
+    class Accelerate(threading.local):
+        mode = 0
+
+        def BLASGetThreading(self):
+            return self.mode
+
+        def BLASSetThreading(self, mode):
+            self.mode = mode
+
+    library = Accelerate()
+    monkeypatch.setattr(_threads, "_accelerate", lambda: library)
+    for n_jobs in 1, 2:
+        assert list(_threads.ordered_map(lambda _: library.mode, range(4), n_jobs)) == [1] * 4
+    with _threads.blas_threads(1):
+        with _threads.blas_threads(2):
+            assert library.mode == 0
+        assert library.mode == 1
+    assert library.mode == 0
 
 
 def test_it_runs_with_the_jit_off(install):

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_matrix, issparse
 from scipy.spatial.distance import pdist, squareform
-from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, pairwise_kernels
+from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, pairwise_kernels, rbf_kernel
 from sklearn.utils.extmath import row_norms
 
+from repro.ops._arrays import robust_center, spread_rows
 from repro.ops._gram import RbfColumns
 from repro.ops._products import matmul
 
@@ -19,6 +20,7 @@ Block = Callable[[Matrix, int | None], np.ndarray]  # (rows, n_jobs) to a dense 
 KERNEL_NAMES = ("precomputed", *sorted(PAIRWISE_KERNEL_FUNCTIONS))
 _WITH_GAMMA = ("rbf", "laplacian", "poly", "polynomial", "sigmoid", "chi2")
 _SAMPLE = 500
+_SAFE_SIZE = 100  # in kernel widths; the square of a larger value costs the kernel digits
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Kernel:
         if self.name == "rbf" and not issparse(landmarks):
             columns = RbfColumns(np.ascontiguousarray(landmarks, dtype), self.gamma or 0.0, 1)
             return lambda X, n_jobs: columns.rows(np.ascontiguousarray(dense(X), dtype), n_jobs)
+        if self.name == "rbf":
+            return _sparse_rbf(landmarks.astype(float), self.gamma or 0.0, dtype)
         if self.name == "linear" and not issparse(landmarks):
             right = np.asarray(landmarks, dtype).T
             return lambda X, n_jobs: matmul(np.asarray(dense(X), dtype), right, n_jobs)
@@ -63,6 +67,55 @@ class Kernel:
             return values
 
         return block
+
+
+def _sparse_rbf(landmarks: Matrix, gamma: float, dtype: Any) -> Block:
+    """The kernel is a product over columns, so those whose squares would cancel go dense."""
+    sizes = np.abs(landmarks.data)
+    large = np.flatnonzero(sizes * gamma**0.5 > _SAFE_SIZE)
+    columns, firsts = np.unique(
+        landmarks.indices[large[np.argsort(-sizes[large])]], return_index=True
+    )
+    heavy = columns[np.argsort(firsts)[: max(256, 4 * landmarks.nnz // landmarks.shape[0])]]
+    guarded = RbfColumns(landmarks[:, heavy].toarray(), gamma, 1) if len(heavy) else None
+
+    def light(X: Matrix) -> Matrix:
+        return csr_matrix(
+            (np.where(np.isin(X.indices, heavy), 0, X.data), X.indices, X.indptr), X.shape
+        )
+
+    right = light(landmarks)
+
+    def block(X: Matrix, n_jobs: int | None) -> np.ndarray:
+        rows = csr_matrix(X, dtype=float)
+        values = rbf_kernel(light(rows), right, gamma)
+        if guarded is not None:
+            values *= guarded.rows(rows[:, heavy].toarray(), n_jobs)
+        return np.ascontiguousarray(values, dtype)
+
+    return block
+
+
+def center_of(X: Matrix) -> np.ndarray | None:
+    """Column medians, or None if sparse rows have only zeros for them. They keep rows sparse."""
+    if not issparse(X):
+        return robust_center(X)
+    sample: Matrix = spread_rows(X)
+    used, counts = np.unique(sample.indices, return_counts=True)
+    if not len(full := used[2 * counts >= sample.shape[0]]):
+        return None
+    center = np.zeros(X.shape[1], X.dtype)
+    center[full] = robust_center(sample[:, full].toarray())
+    return center if center.any() else None
+
+
+def shifted(X: Matrix, center: np.ndarray | None) -> Matrix:
+    """``X − center``, sparse if both are."""
+    if center is None:
+        return X
+    if issparse(X) and 2 * np.count_nonzero(center) <= len(center):
+        return X - csr_matrix(center)[np.zeros(X.shape[0], int)]
+    return dense(X) - center
 
 
 def dense(X: Matrix) -> np.ndarray:

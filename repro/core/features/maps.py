@@ -13,9 +13,16 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse import csr_matrix, issparse
 
-from repro.core.features.kernels import Block, Kernel, Matrix, dense, indefinite_error
+from repro.core.features.kernels import (
+    Block,
+    Kernel,
+    Matrix,
+    center_of,
+    dense,
+    indefinite_error,
+    shifted,
+)
 from repro.core.memory import require_memory
-from repro.ops._arrays import robust_center
 from repro.ops._fourier import FourierColumns
 from repro.ops._gram import RbfColumns
 from repro.ops._products import matmul
@@ -42,7 +49,7 @@ class FeatureMap:
     def evaluator(self) -> Block:
         """A function from a chunk of rows to its raw columns. Make it once for many chunks."""
         columns, center = self._columns(), self.center
-        return columns if center is None else lambda X, n_jobs: columns(dense(X) - center, n_jobs)
+        return lambda X, n_jobs: columns(shifted(X, center), n_jobs)
 
     def project(self, X: Matrix, coef: np.ndarray | None, n_jobs: int | None) -> np.ndarray:
         """The raw columns of ``X``, times ``coef`` if given, in chunks of rows."""
@@ -123,7 +130,8 @@ class Features:
 
     def transform(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
         n_bytes = X.shape[0] * self.width * np.dtype(self.map.dtype).itemsize
-        require_memory(n_bytes, f"a {X.shape[0]:,} × {self.width:,} feature matrix", _FEWER)
+        advice = "use fewer rows or columns" if isinstance(self.map, LinearMap) else _FEWER
+        require_memory(n_bytes, f"a {X.shape[0]:,} × {self.width:,} feature matrix", advice)
         return self.map.project(X, self.whitening, n_jobs)
 
     def fold(self, W: np.ndarray, n_jobs: int | None) -> np.ndarray:
@@ -184,8 +192,12 @@ def landmark_map(
     if kernel.precomputed:
         return LandmarkMap(dtype, None, kernel, rows)
     origin = _center_of(X, kernel) if center else None
-    landmarks = X[rows] if origin is None else (X[rows] - origin).astype(dtype, copy=False)
-    return LandmarkMap(dtype, origin, kernel, csr_matrix(landmarks) if issparse(X) else landmarks)
+    landmarks = shifted(X[rows], origin)
+    if issparse(X):
+        return LandmarkMap(dtype, origin, kernel, csr_matrix(landmarks))
+    return LandmarkMap(
+        dtype, origin, kernel, landmarks if origin is None else landmarks.astype(dtype, copy=False)
+    )
 
 
 def gram_matrix(feature_map: LandmarkMap, X: Matrix, n_jobs: int | None) -> np.ndarray:
@@ -203,8 +215,9 @@ def require_gram_memory(size: int, n_bytes: int) -> None:
 
 
 def _center_of(X: Matrix, kernel: Kernel) -> np.ndarray | None:
-    centerable = kernel.name in ("rbf", "laplacian", "linear") and not issparse(X)
-    return robust_center(X) if centerable else None
+    # On sparse rows, the kernels of distances guard their own digits.
+    moved = ("linear",) if issparse(X) else ("linear", "rbf", "laplacian")
+    return center_of(X) if kernel.name in moved else None
 
 
 def _whiten(gram: np.ndarray, tolerance: float, n_jobs: int | None) -> tuple[Any, np.ndarray]:
@@ -230,11 +243,11 @@ def _fourier_map(
             f"representation='rff' needs kernel='rbf', not {kernel.name!r}; "
             "representation='nystroem' takes any kernel"
         )
-    require_memory(8 * X.shape[1] * n_features, f"drawing {n_features:,} frequencies", _FEWER)
+    require_memory(12 * X.shape[1] * n_features, f"drawing {n_features:,} frequencies", _FEWER)
     phase = rng.uniform(0, 2 * np.pi, n_features).astype(dtype)
     # Constant columns draw last, so that adding one leaves the other frequencies alone.
     constant = np.ravel(dense(X.max(axis=0)) == dense(X.min(axis=0)))
     omega = np.empty((X.shape[1], n_features), dtype)
     omega[np.argsort(constant, kind="stable")] = rng.standard_normal(omega.shape, np.float32)
     omega *= (2 * kernel.gamma) ** 0.5
-    return FourierMap(dtype, _center_of(X, kernel), omega, phase)
+    return FourierMap(dtype, center_of(X), omega, phase)

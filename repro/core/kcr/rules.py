@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from repro.ops._arrays import centered, robust_center
+from repro.ops._distances import Distances
 from repro.ops._threads import blocks, ordered_map
 
 _BAND_VALUES = 2**17
@@ -47,18 +47,17 @@ def vote_shares(
     order = np.argsort(codes, kind="stable")
     order = order[class_weights[codes[order]] > 0]
     classes, starts = np.unique(codes[order], return_index=True)
-    center = robust_center(voters).astype(float)
-    voters, norms = centered(voters[order].astype(float), center, 1 / bandwidth)
-    doubled, weights = -2 * voters.T, class_weights[classes]
-    head_start = np.log(weights / weights.max()) / bandwidth**2
+    voters, weights = np.ascontiguousarray(voters[order], float), class_weights[classes]
+    distances = Distances(voters, 1)
+    unit = (distances.scale * bandwidth) ** 2
+    head_start = np.log(weights / weights.max()) * distances.scale**2
 
     def tally(cut: slice) -> np.ndarray:
-        queries, query_norms = centered(Z[cut].astype(float), center, 1 / bandwidth)
-        x = queries @ doubled
-        x += norms
+        x, constants = distances.scores(np.ascontiguousarray(Z[cut], float))
         closest = np.minimum.reduceat(x, starts, axis=1)  # before a far query's norm hides it
-        x += query_norms[:, None]
-        ballots = RULES[rule](np.maximum(x, 0, out=x), voters.shape[1])
+        x += constants[:, None]
+        x *= 1 / unit
+        ballots = RULES[rule](x, voters.shape[1])
         votes = np.add.reduceat(ballots, starts, axis=1) * weights
         closest[~votes.any(axis=1)] -= head_start
         return _settle(votes, closest)

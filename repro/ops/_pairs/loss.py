@@ -17,6 +17,31 @@ def kdml_loss_grad(
 
     A pair at squared distance d costs ``softplus(d − threshold)`` if its labels are equal and
     ``softplus(threshold − d)`` if not. The loss is half the mean over each kind of pair.
+
+    Parameters
+    ----------
+    Z : array-like of shape (n_rows, n_components)
+        The embedding.
+    y : array-like of shape (n_rows,)
+        The class labels: numbers, text, booleans or dates, with none missing.
+    threshold : float, default=0.0
+        The squared distance that divides similar from dissimilar pairs.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+
+    Returns
+    -------
+    loss : float
+        The loss.
+    gradient : ndarray of shape (n_rows, n_components)
+        In float32 if ``Z`` is, and otherwise in float64.
+
+    Examples
+    --------
+    >>> from repro.ops import kdml_loss_grad
+    >>> loss, gradient = kdml_loss_grad([[0.0], [0.0], [9.0]], ["a", "a", "b"])
+    >>> round(loss, 3), gradient.shape  # half of log 2
+    (0.347, (3, 1))
     """
     (embedding,) = as_floats(Z=Z)
     codes = classes_and_codes(y, len(embedding))[1]

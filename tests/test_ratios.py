@@ -1,6 +1,7 @@
 """The rules of `make bench-check` and of the committed figures, on made-up figures."""
 
 import json
+import shutil
 import subprocess
 from dataclasses import replace
 
@@ -123,6 +124,7 @@ def test_left_out():
 """
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_a_revision_runs_its_own_suite_on_its_own_code(command, tmp_path, monkeypatch):
     project = tmp_path / "project"
     project.mkdir()

@@ -4,7 +4,7 @@ import io
 import os
 import subprocess
 import sys
-import tarfile
+import zipfile
 from pathlib import Path
 
 from repro.data.dataset import data_folder
@@ -17,14 +17,16 @@ def export(revision, folder):
     """Write a revision's files into ``folder``; a ``LookupError`` if git cannot give them."""
     try:
         git = subprocess.run(
-            ["git", "archive", "--end-of-options", revision], cwd=ROOT, capture_output=True
+            ["git", "archive", "--format=zip", "--end-of-options", revision],
+            cwd=ROOT,
+            capture_output=True,
         )
     except FileNotFoundError:
         raise LookupError(f"cannot export {revision}: git is not installed") from None
     if git.returncode:
         raise LookupError(f"cannot export {revision}: {git.stderr.decode().strip()}")
-    with tarfile.open(fileobj=io.BytesIO(git.stdout)) as archive:
-        archive.extractall(folder, filter="data")
+    with zipfile.ZipFile(io.BytesIO(git.stdout)) as archive:
+        archive.extractall(folder)
 
 
 def run_python(folder, *arguments, **options):

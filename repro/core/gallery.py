@@ -8,6 +8,7 @@ import numpy as np
 
 from repro.core import metrics
 from repro.core.memory import require_memory
+from repro.ops._labels import classes_and_codes
 from repro.ops._threads import blocks
 
 _TALLY_CELLS = 2**20
@@ -66,7 +67,7 @@ class Gallery:
         """The distinct labels, and each row's place among them."""
         if self.labels is None:
             raise ValueError("the gallery has no labels")
-        return np.unique(self.labels, return_inverse=True)
+        return classes_and_codes(self.labels, len(self.ids), "the gallery")
 
     def nearest(
         self, queries: np.ndarray, k: int, own: bool = False

@@ -1,6 +1,7 @@
 """fit, transform, predict, neighbors and evaluate, run as a user runs them."""
 
 import io
+import json
 import os
 import signal
 import subprocess
@@ -326,6 +327,40 @@ def test_errors_are_one_line_and_change_no_file(repro, tmp_path, line, message):
     assert message in repro.err
     assert (repro.out, repro.err.count("\n")) == ("", 1)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def places(node):
+    """Every container in a JSON tree, with each of its keys."""
+    for key in node if isinstance(node, dict) else range(len(node)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from places(node[key])
+
+
+def test_damage_to_what_fit_stores_beside_the_estimator_gives_one_line(repro):
+    with np.load("model.npz") as archive:
+        arrays = dict(archive)
+    text, rng = str(arrays.pop("header")), np.random.default_rng(0)
+    values = [
+        None,
+        -1,
+        2.5,
+        "x",
+        [],
+        [1],
+        {"type": "array", "name": "extras.gallery.ids", "shape": [60]},
+    ]
+    statuses = set()
+    for _ in range(60):
+        header = json.loads(text)
+        found = list(places(header["extras"]))
+        node, key = found[rng.integers(len(found))]
+        node[key] = values[rng.integers(len(values))]
+        np.savez("bad.npz", header=json.dumps(header), **arrays)
+        status = repro(f"{rng.choice(['predict', 'neighbors', 'evaluate'])} bad.npz new.csv")
+        assert status == 0 or (repro.out, repro.err.count("\n")) == ("", 1)
+        statuses.add(status)
+    assert statuses == {0, 1}
 
 
 def test_help_imports_nothing_heavy():

@@ -32,6 +32,11 @@ class Column:
     def width(self) -> int:
         return len(self.categories) or 1
 
+    def is_sound(self) -> bool:
+        kinds = ("category",) if self.categories else ("number", "date")
+        texts = (self.name, self.commonest, *self.categories)
+        return self.kind in kinds and all(isinstance(text, str) for text in texts)
+
 
 def choose_columns(
     table: Table, others: Collection[str | None], categorical: Collection[str] = ()

@@ -59,7 +59,11 @@ class Model:
                 return cls(estimator, Preprocessing(estimator.n_features_in_, columns))
             preprocessing = Preprocessing.from_state(extras["preprocessing"])
             gallery = Gallery(**extras["gallery"])
-            return cls(estimator, preprocessing, gallery, extras["label"], extras["id"])
+            names = extras["label"], extras["id"]
+            arrays = gallery.embedding.ndim == 2 and gallery.ids.ndim == 1
+            if not arrays or not all(isinstance(name, str | None) for name in names):
+                raise ValueError("its gallery or its column names are of the wrong kind")
+            return cls(estimator, preprocessing, gallery, *names)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ModelFileError(f"{path} is damaged ({error})") from error
 
@@ -99,7 +103,7 @@ class Rows:
         ignored = resolve(table, self.roles.ignore)
         steps = replace(model.preprocessing, fill_missing=self.fill_missing)
         raw = steps.extract(table, [label, self.id, *ignored])
-        if steps.medians is None and np.isnan(raw.sum()):
+        if steps.medians is None and np.isnan(raw.max()):
             warnings.warn(
                 f"{table.source}: filled in 0, since the model has no training medians",
                 stacklevel=2,

@@ -34,7 +34,17 @@ class Preprocessing:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Preprocessing":
-        return cls(**{**state, "columns": tuple(Column(**each) for each in state["columns"])})
+        steps = cls(**{**state, "columns": tuple(Column(**each) for each in state["columns"])})
+        vectors = [each for each in (steps.medians, steps.center, steps.scale) if each is not None]
+        if not (
+            all(each.shape == (steps.width,) and each.dtype.kind == "f" for each in vectors)
+            and all(column.is_sound() for column in steps.columns)
+            and isinstance(steps.width, int)
+            and steps.first_index in (None, 0, 1)
+            and steps.decimal in (None, ".", ",")
+        ):
+            raise ValueError("its preprocessing does not add up")
+        return steps
 
     def extract(
         self, table: Table, others: Collection[str | None] = (), training: bool = False
@@ -186,4 +196,10 @@ def _first_index(table: Table) -> int:
 def _sparse_scale(matrix: Any) -> np.ndarray:
     from sklearn.preprocessing import StandardScaler
 
-    return StandardScaler(with_mean=False).fit(matrix).scale_
+    # The scaler keeps a dozen numbers for each column, so it sees only those in use.
+    used, places = np.unique(matrix.indices, return_inverse=True)
+    scale = np.ones(matrix.shape[1])
+    if len(used):
+        packed = type(matrix)((matrix.data, places, matrix.indptr), (matrix.shape[0], len(used)))
+        scale[used] = StandardScaler(with_mean=False).fit(packed).scale_
+    return scale

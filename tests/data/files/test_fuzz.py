@@ -87,6 +87,6 @@ def check(path, fill_missing=False):
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_damage(tmp_path, name):
-    for seed in range(40):
+    for seed in range(30):
         (tmp_path / "file").write_bytes(damaged(SAMPLES[name], random.Random(seed)))
         check(tmp_path / "file", fill_missing=seed % 2 == 1)

@@ -5,8 +5,10 @@ from sklearn.preprocessing import StandardScaler
 
 from repro.data.dataset import DataError
 from repro.data.files import table as tables
+from repro.data.files.model import Model, Rows
 from repro.data.files.preprocessing import Preprocessing, plan
 from repro.data.files.read import read_table
+from repro.data.files.training import Roles
 
 TRAINING = "a,b,colour\n1,0.1,red\n2,0.1,red\n9,0.1,blue\n"
 
@@ -123,3 +125,10 @@ def test_matching_respelt_names_looks_at_each_a_fixed_number_of_times(table, mon
     monkeypatch.setattr(tables, "name_key", lambda name: seen.append(name) or name.lower())
     assert apply(steps, query).shape == (1, 300)
     assert 300 <= len(seen) <= 5 * 300
+
+
+def test_a_model_without_medians_fills_in_zero_and_says_so(tmp_path):
+    (tmp_path / "file").write_text("x,y\n1,\n2,3\n")
+    rows = Rows(Model(None, Preprocessing(2)), str(tmp_path / "file"), Roles(fill_missing=True))
+    with pytest.warns(UserWarning, match="filled in 0"):
+        assert rows.features.tolist() == [[1, 0], [2, 3]]

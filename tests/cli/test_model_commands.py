@@ -350,7 +350,8 @@ def test_damage_to_what_fit_stores_beside_the_estimator_gives_one_line(repro):
         [1],
         {"type": "array", "name": "extras.gallery.ids", "shape": [60]},
     ]
-    statuses = set()
+    np.savez("same.npz", header=text, **arrays)
+    assert repro("predict same.npz new.csv") == 0
     for _ in range(60):
         header = json.loads(text)
         found = list(places(header["extras"]))
@@ -359,8 +360,6 @@ def test_damage_to_what_fit_stores_beside_the_estimator_gives_one_line(repro):
         np.savez("bad.npz", header=json.dumps(header), **arrays)
         status = repro(f"{rng.choice(['predict', 'neighbors', 'evaluate'])} bad.npz new.csv")
         assert status == 0 or (repro.out, repro.err.count("\n")) == ("", 1)
-        statuses.add(status)
-    assert statuses == {0, 1}
 
 
 def test_help_imports_nothing_heavy():

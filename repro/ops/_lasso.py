@@ -22,7 +22,7 @@ from repro.ops._threads import blocks, for_each
 _TASK_VALUES = 2**19
 _STEPS_PER_ATOM = 100  # the objective falls at every step, so only rounding could use these up
 _MOST_SLACK = 1024  # the largest violation that may pass for rounding, in units of eps
-_SOLVED, _INDEFINITE, _STUCK = 0, -1, -2
+_SOLVED, _INDEFINITE, _STUCK, _NOT_FINITE = 0, -1, -2, -3
 
 
 def lasso_gram(G: ArrayLike, C: ArrayLike, l1: float, *, n_jobs: int | None = None) -> np.ndarray:
@@ -71,6 +71,8 @@ class Lasso:
 
     def __init__(self, gram: np.ndarray, l1: float) -> None:
         squares = gram.diagonal().astype(np.float64)
+        if not np.isfinite(squares).all():
+            raise _not_finite()
         if squares.min(initial=0) < -1e-4 * squares.max(initial=0):
             raise _indefinite()
         self._gram, self._l1, self._lengths = gram, l1, np.sqrt(np.maximum(squares, 0))
@@ -91,12 +93,18 @@ class Lasso:
         status = _solve(self._gram, self._lengths, products, self._l1, eps, starts, atoms, values)
         if status == _INDEFINITE:
             raise _indefinite()
+        if status == _NOT_FINITE:
+            raise _not_finite()
         if status == _STUCK:
             raise ValueError(
                 "rounding keeps the lasso from its optimum; raise l1, or give lasso_gram float64"
             )
         used = slice(starts[-1])
         return csr_array((values[used].copy(), atoms[used].copy(), starts), shape=products.shape)
+
+
+def _not_finite() -> ValueError:
+    return ValueError("the inner products overflow or are not finite; rescale the rows")
 
 
 def _indefinite() -> ValueError:
@@ -136,6 +144,8 @@ def _solve(
                 correlation -= G[active[i], atom] * code[i]
                 magnitude += lengths[active[i]] * lengths[atom] * abs(code[i])
             violation = float(abs(correlation) - l1)
+            if count == size or not violation < np.inf:  # NaN would enter atoms for ever
+                return _NOT_FINITE
             if violation <= slack * magnitude:
                 break
             limits[atom] = np.inf

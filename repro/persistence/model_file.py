@@ -118,7 +118,8 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any]]:
             raise
         except Exception as error:  # zipfile, NumPy, JSON and the classes each have their own
             cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
-            raise ModelFileError(f"{path} is damaged or cut short ({cause})") from error
+            line = " ".join(str(cause).split())[:200]
+            raise ModelFileError(f"{path} is damaged or cut short ({line})") from error
 
 
 def _read(stream: BinaryIO, path: object) -> tuple[Any, dict[str, Any]]:

@@ -19,6 +19,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from repro.persistence.archive import Archive
+from repro.persistence.trial import try_out
 
 _BASELINES = (
     *("DMLEig", "GMML", "ITML", "Jain", "KernelNN", "KLMCA", "KMLCC"),
@@ -171,6 +172,8 @@ def decode(node: Any, archive: Archive) -> Any:
             parts = tuple(decode(node[part], archive) for part in ("data", "indices", "indptr"))
             matrix = _SPARSE[node["type"]](parts, shape=tuple(node["shape"]))
             matrix.check_format()  # compiled code trusts the indices
+            if np.any(np.diff(matrix.indptr) < 0):  # it skips this if there seem to be none
+                raise ValueError("the rows of a sparse matrix are out of order")
             return matrix
         case "random":
             legacy = np.random.RandomState()
@@ -206,6 +209,10 @@ def _decode_estimator(node: dict[str, Any], archive: Archive) -> BaseEstimator:
         if name.startswith("__") or callable(getattr(type(model), name, None)):
             raise ValueError(f"it tries to replace {node['class']}.{name}")
         vars(model)[name] = value
+    if node["attributes"]:  # an estimator that is only a parameter has none
+        try_out(model)
+    if node["output"] not in (None, "default", "pandas", "polars"):
+        raise ValueError(f"it asks for output of the unknown type {node['output']!r}")
     if node["output"] is not None:
         model.set_output(transform=node["output"])
     return model

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 
 from repro.ops._arrays import as_floats, as_number, centered, robust_center
 from repro.ops._elementary import logistic
@@ -88,6 +89,8 @@ def threshold_loss(
     """The weighted loss, and its gradients in ``Z`` and in the threshold.
 
     With ``c_ij = ∂L/∂d_ij``, they are ``∂L/∂z_i = 2 Σ_j c_ij (z_i − z_j)`` and ``−Σ_i<j c_ij``.
+    Near a solution, the similar pairs' distances are as small as float32's rounding of them. So
+    the tiles leave out those pairs' tangent at d = 0, which the classes' means give exactly.
     """
     Z, norms = centered(Z, robust_center(Z), n_jobs=n_jobs)
     doubled = Z + Z  # also keeps BLAS off its slower symmetric routine on the diagonal
@@ -106,13 +109,37 @@ def threshold_loss(
             (columns, column_sums, slopes.T @ Z[rows]),
         ]
 
-    total, slope, gradient = 0.0, 0.0, np.zeros_like(Z)
+    _, dense, sizes = np.unique(codes, return_inverse=True, return_counts=True)
+    tangent, count = weights[0] * float(expit(-threshold)), float(sizes @ (sizes - 1) / 2)
+    total, gradient = _within_classes(Z, dense, sizes, tangent)
+    total += count * weights[0] * float(np.logaddexp(0, -threshold))
+    slope = -count * tangent
     for loss, parts in ordered_map(visit, upper_tiles(len(Z)), n_jobs):
         total += loss
         for rows, sums, pulled in parts:
             _accumulate(gradient[rows], Z[rows], sums, pulled)
             slope -= float(sums.sum(dtype=float)) / 2
-    return total, gradient, slope
+    return float(total), gradient, float(slope)
+
+
+@kernel
+def _within_classes(
+    Z: np.ndarray, codes: np.ndarray, sizes: np.ndarray, weight: float
+) -> tuple[float, np.ndarray]:
+    """``weight`` times the sum of d over similar pairs, and its gradient."""
+    sums, gradient, total = np.zeros((len(sizes), Z.shape[1])), np.empty_like(Z), 0.0
+    for i in range(len(Z)):
+        own = sums[codes[i]]
+        for k in range(Z.shape[1]):
+            own[k] += Z[i, k]
+    for i in range(len(Z)):
+        own, size, squares = sums[codes[i]], float(sizes[codes[i]]), 0.0
+        for k in range(Z.shape[1]):
+            offset = size * Z[i, k] - own[k]
+            squares += offset * offset
+            gradient[i, k] = 2 * weight * offset
+        total += squares / size
+    return weight * total, gradient
 
 
 @kernel
@@ -124,18 +151,20 @@ def _products_to_slopes(
     similar, dissimilar = real(weights[0]), real(weights[1])
     column_norms, column_codes = norms[1], codes[1]
     row_sums, column_sums = np.empty_like(norms[0]), np.zeros_like(column_norms)
-    total = 0.0
+    total, offset = 0.0, real(threshold)
+    least, tangent = logistic(-offset)
     for i in range(len(tile)):
-        row, base, code = tile[i], norms[0][i] - real(threshold), codes[0][i]
-        if diagonal:  # a row paired with itself gets a margin so wide that it costs nothing
-            row[i] = real(1e30)
+        row, base, code = tile[i], norms[0][i], codes[0][i]
+        if diagonal:  # at d = 0, a row paired with itself adds nothing
+            row[i] = base + base
         loss, row_sum = real(0), real(0)
         for j in range(len(row)):
-            excess = base + column_norms[j] - row[j]
+            distance = base + column_norms[j] - row[j]
             same = column_codes[j] == code
-            cost, slope = logistic(excess if same else -excess)
-            loss += cost * (similar if same else dissimilar)
-            slope *= similar if same else -dissimilar
+            cost, slope = logistic(distance - offset if same else offset - distance)
+            weight = similar if same else dissimilar
+            loss += weight * (cost - (least + tangent * distance) if same else cost)
+            slope = weight * (slope - tangent if same else -slope)
             row[j] = slope
             row_sum += slope
             column_sums[j] += slope

@@ -7,7 +7,7 @@ import numpy as np
 
 def as_labels(y: Any, name: str = "y") -> np.ndarray:
     """Labels as an array that holds the very values given. Missing ones are refused."""
-    labels = np.asarray(y)
+    labels = plain = np.asarray(y)
     if isinstance(y, list | tuple) and labels.dtype.kind in "fUS":
         # NumPy makes text of NaN beside text, and floats of large integers beside others.
         given = np.asarray(y, object)
@@ -24,6 +24,8 @@ def as_labels(y: Any, name: str = "y") -> np.ndarray:
             f"{name} has missing labels (NaN, None or NA): {np.sum(missing):,} of {labels.size:,}, "
             f"the first at index {np.argmax(missing)}; leave those rows out"
         )
+    if plain.dtype.kind in "US":  # a list that mixes numbers and text is all text
+        return plain
     return _unboxed(labels) if labels.dtype.hasobject else labels
 
 

@@ -25,6 +25,14 @@ class Regularizer:
     proximal: Callable[[np.ndarray, float, float], np.ndarray] | None = None
     needs_full_rank: bool = False  # Ω is infinite unless the functions are linearly independent
     only_length: bool = False  # Ω is constant on functions of unit length
+    # The least Ω for each function. Only a penalty that gives KDML a minimum has one.
+    least: float | None = None
+
+    def curvature(self, G: np.ndarray) -> float:
+        """Of Ω in the functions: twice the size of Ω′'s eigenvalues, by the length along each."""
+        slopes, axes = np.linalg.eigh(self.penalty(G)[1])
+        lengths = np.einsum("ij,ij->j", axes, G @ axes)
+        return 2 * float(np.abs(slopes) @ lengths / (lengths.sum() or 1.0))
 
     def a_step(self, D: np.ndarray, alpha: float, rho: float) -> np.ndarray:
         assert self.proximal is not None
@@ -96,12 +104,12 @@ def _ldd_step(d: np.ndarray, alpha: float, rho: float) -> np.ndarray:
 
 
 REGULARIZERS = {
-    "shn": Regularizer(_shn, (-8, -5), only_length=True),
+    "shn": Regularizer(_shn, (-8, -5), only_length=True, least=0),
     "dpp": Regularizer(_dpp, (-6, -3), needs_full_rank=True),
     "angle": Regularizer(_angle, (-3, 0)),
-    "sfn": Regularizer(_sfn, (-11, -8), _sfn_step),
-    "vnd": Regularizer(_vnd, (-9, -6), _vnd_step),
-    "ldd": Regularizer(_ldd, (-8, -5), _ldd_step, needs_full_rank=True),
+    "sfn": Regularizer(_sfn, (-11, -8), _sfn_step, least=0),
+    "vnd": Regularizer(_vnd, (-9, -6), _vnd_step, least=-1),
+    "ldd": Regularizer(_ldd, (-8, -5), _ldd_step, needs_full_rank=True, least=1),
 }
 
 

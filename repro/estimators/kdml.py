@@ -1,5 +1,6 @@
 """Kernel distance metric learning."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -7,13 +8,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from repro.core.features.kernels import Matrix, resolve_kernel
 from repro.core.features.maps import REPRESENTATIONS
 from repro.core.kdml.fit import SOLVERS, Fit, Fitter
-from repro.core.kdml.tuning import Request, Tuned, final_recipe, tune
+from repro.core.kdml.tuning import Request, Tuned, tune
 from repro.core.kdml.workspace import Basis
+from repro.core.labels import by_appearance
 from repro.core.metrics import unit_rows
 from repro.core.progress import progress_bar
 from repro.core.regularizers import REGULARIZERS, find_regularizer, require_admm_step
@@ -28,11 +31,16 @@ from repro.estimators.base import (
     POSITIVE,
     KernelEmbedding,
     Rule,
+    column_signs,
     one_of,
+    warn_if_collapsed,
 )
 from repro.ops._threads import blas_threads
 
 _FEATURES = 2048
+_CHOSEN = ("n_components", "alpha", "gamma", "threshold", "normalize")
+_SPACE = ("kernel", "validation")  # every choice depends on these
+_PENALTY = ("regularizer", "n_components", "gamma", "threshold", "representation", "n_features")
 _REGULARIZER = Rule(
     f"{one_of(None, *REGULARIZERS).description} or a function of G",
     lambda value: callable(value) or one_of(None, *REGULARIZERS).allows(value),
@@ -48,35 +56,105 @@ class KDML(KernelEmbedding):
 
     Parameters
     ----------
-    n_components : K, capped at the rank of the features.
-    regularizer : None, "shn", "dpp", "angle", "sfn", "vnd" or "ldd".
-    alpha : The penalty's weight; the paper's λ over the number of pairs.
-    kernel, gamma : A scikit-learn kernel name, "precomputed" or a callable, and its width.
-    representation : "rtr" (exact), "rff" or "nystroem"; "auto" is exact up to 20,000 rows.
-    n_features : The number of Fourier features or landmarks; "auto" is 2048.
-    threshold : The squared distance that divides similar from dissimilar pairs.
-    normalize : Whether to centre the embedding and scale its rows to unit length.
-    solver : "lbfgs", or the paper's "admm" (for "sfn", "vnd" and "ldd").
-    max_iter, tol : Stop when 5 iterations move the objective by at most ``tol`` of itself.
-    validation : Hold out "rows", or "classes" if you will search among unseen classes.
-    warm_start : Continue from the last fit, and keep the settings that it chose.
+    n_components : int or "auto", default="auto"
+        The number of functions, K. It is capped at the rank of the features.
+    regularizer : str, callable or None, default="sfn"
+        The penalty on G: "sfn", "vnd", "ldd", "shn", "dpp" or "angle". A function takes G and
+        returns the penalty's value and its gradient in G; a model with one cannot be saved.
+    alpha : float or "auto", default="auto"
+        The penalty's weight: the paper's λ over the number of pairs. "auto" chooses it for a
+        short fit.
+    kernel : str or callable, default="rbf"
+        One of scikit-learn's kernel names, "precomputed", or a function of two rows.
+    gamma : float or "auto", default="auto"
+        The kernel's width.
+    representation : {"auto", "rtr", "rff", "nystroem"}, default="auto"
+        The exact kernel ("rtr"), Fourier features or landmarks. "auto" is exact up to 20,000
+        rows, and takes landmarks beyond.
+    n_features : int or "auto", default="auto"
+        The number of Fourier features or landmarks; "auto" is 2048.
+    threshold : float or "auto", default="auto"
+        The squared distance that divides similar from dissimilar pairs.
+    normalize : bool or "auto", default="auto"
+        Whether to centre the embedding and scale its rows to unit length.
+    solver : {"lbfgs", "admm"}, default="lbfgs"
+        "admm" is the paper's algorithm, for "sfn", "vnd" and "ldd".
+    max_iter : int or "auto", default="auto"
+        The most iterations. With your own ``alpha`` and "shn", "sfn", "vnd" or "ldd", "auto"
+        runs to convergence. Otherwise it is a short fit, of 15 to 200 iterations.
+    tol : float, default=1e-4
+        The fit has converged once an iteration gains at most this share of the objective's height
+        above its floor, on average over the last two. The default ends well within 1% of the least
+        height.
+    validation : {"rows", "classes"}, default="rows"
+        What the search holds out. Use "classes" if you will search among unseen classes.
+    warm_start : bool, default=False
+        Continue from the last fit, and keep each setting that it chose while what that choice
+        depended on is unchanged.
+    random_state : int, generator or None, default=0
+        Seeds the fit's random draws.
+    n_jobs : int or None, default=None
+        The number of threads; None is every usable core. It never changes the result.
+    verbose : int, default=0
+        Whether to show progress bars.
 
     Attributes
     ----------
-    gamma_, alpha_, threshold_, normalize_, n_components_, representation_ : What was used.
-    trials_ : The settings that were tried, each with its held-out score.
-    objective_, n_iter_ : Where the solver stopped; a start that is kept as it is counts as 1.
-    gram_ : The functions' inner products, G.
+    n_components_ : int
+        The number of functions.
+    gamma_ : float or None
+        The kernel's width, if it has one.
+    alpha_ : float
+        The penalty's weight.
+    threshold_ : float
+        The threshold that was used.
+    normalize_ : bool
+        Whether ``transform`` gives rows of unit length.
+    representation_ : str
+        The representation that was used.
+    trials_ : list of dict
+        The settings that were tried, each with its held-out ``"score"``.
+    objective_ : float
+        The objective where the solver stopped.
+    n_iter_ : int
+        The number of iterations; a start that is kept as it is counts as 1.
+    converged_ : bool
+        Whether the fit met ``tol``. A short fit seldom does, and is not meant to.
+    gram_ : ndarray of shape (n_components, n_components)
+        The functions' inner products, G.
+    coef_ : ndarray
+        The functions' coefficients, a column for each.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels, after ``fit``.
+    n_features_in_ : int
+        The number of columns in the training rows.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from repro import KDML, precision_at_k
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = KDML().fit(X[::2], y[::2])
+    >>> precision_at_k(model.transform(X[1::2]), y[1::2]) > 0.9
+    True
+
+    The paper's method, run to its minimum:
+
+    >>> KDML(2, regularizer="vnd", alpha=1e-4, threshold=0, normalize=False).fit(X, y).converged_
+    True
     """
 
     gamma_: float | None
     trials_: list[dict[str, Any]]
     calibration_: tuple[float, float] | None  # the slope and intercept of the log-odds
+    _asked: dict[str, Any]  # of the last fit: what its choices depended on
 
     _state = (
         *KernelEmbedding._state,
         *("gamma_", "alpha_", "threshold_", "normalize_", "representation_", "trials_"),
-        *("mean_", "gram_", "objective_", "n_iter_", "calibration_"),
+        *("mean_", "gram_", "objective_", "n_iter_", "converged_", "calibration_", "_asked"),
     )
     _rules: ClassVar = {
         "n_components": AUTO | COUNT,
@@ -134,12 +212,48 @@ class KDML(KernelEmbedding):
         self.verbose = verbose
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from class labels: every two rows form a similar or a dissimilar pair."""
+        """Learn from class labels: every two rows form a similar or a dissimilar pair.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            The training rows, or their Gram matrix for ``kernel="precomputed"``.
+        y : array-like of shape (n_rows,)
+            Their labels.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         rows, codes = self._check_labelled(X, y)
-        return self._fit(rows, Classes.as_they_appear(codes))
+        return self._fit(rows, Classes(by_appearance(codes)))
 
     def fit_pairs(self, X: ArrayLike, pairs: ArrayLike, similar: ArrayLike) -> Self:
-        """Learn from ``pairs`` of row indices into ``X``, each similar (1) or not (0 or −1)."""
+        """Learn from listed pairs of rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            The training rows.
+        pairs : array-like of shape (n_pairs, 2)
+            Row indices into ``X``.
+        similar : array-like of shape (n_pairs,)
+            True or 1 for a similar pair, and False, 0 or −1 for a dissimilar one.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from repro import KDML
+        >>> X = [[0.0], [0.1], [0.2], [5.0], [5.1], [5.2]]
+        >>> model = KDML().fit_pairs(X, [[0, 1], [3, 4], [0, 3], [2, 5]], [1, 1, 0, 0])
+        >>> model.predict_pairs([[0.0], [0.0]], [[0.2], [5.2]]).tolist()
+        [True, False]
+        """
         rows = self._check_unlabelled(X)
         target = Pairs.checked(pairs, similar, rows.shape[0])
         if self.validation == "classes":
@@ -152,6 +266,18 @@ class KDML(KernelEmbedding):
         """After ``fit_pairs``: the chance that row i of ``A`` and row i of ``B`` are similar.
 
         It is calibrated on held-out rows, for the mix of labels in the training pairs.
+
+        Parameters
+        ----------
+        A : array-like of shape (n_pairs, n_columns)
+            The first row of each pair.
+        B : array-like of shape (n_pairs, n_columns)
+            The second.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            The probabilities.
         """
         check_is_fitted(self)
         if self.calibration_ is None:
@@ -163,7 +289,20 @@ class KDML(KernelEmbedding):
         return expit(slope * np.sum((left - right) ** 2, axis=1, dtype=float) + intercept)
 
     def predict_pairs(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
-        """After ``fit_pairs``: whether row i of ``A`` and row i of ``B`` are similar."""
+        """After ``fit_pairs``: whether row i of ``A`` and row i of ``B`` are similar.
+
+        Parameters
+        ----------
+        A : array-like of shape (n_pairs, n_columns)
+            The first row of each pair.
+        B : array-like of shape (n_pairs, n_columns)
+            The second.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            True where ``pair_probability`` is above a half.
+        """
         return self.pair_probability(A, B) > 0.5
 
     def _embed(self, X: Matrix) -> np.ndarray:
@@ -174,33 +313,44 @@ class KDML(KernelEmbedding):
         return embedding
 
     def _fit(self, X: Matrix, target: Target) -> Self:
-        request, rng = self._request(), self._generator()
-        seed, warm = int(rng.integers(2**31)), self.warm_start and hasattr(self, "coef_")
+        asked = {name: getattr(self, name) for name in (*_CHOSEN, *_SPACE, *_PENALTY)}
+        asked["data"] = [X.shape[1], type(target).__name__]
+        warm = (
+            self.warm_start and hasattr(self, "coef_") and self._unchanged(asked, *_SPACE, "data")
+        )
+        settings, rng = asked | (self._still_chosen(asked) if warm else {}), self._generator()
+        request, seed = self._request(settings), int(rng.integers(2**31))
         with blas_threads(1):
-            gamma = _given(self.gamma, self.gamma_ or "auto") if warm else self.gamma
-            kernel, width = (
-                resolve_kernel(self.kernel, gamma, X),
-                _given(self.n_features, _FEATURES),
-            )
+            kernel = resolve_kernel(self.kernel, settings["gamma"], X)
+            width = _given(self.n_features, _FEATURES)
             basis = Basis(kernel, self.representation, width, seed, self.solver)
-            if warm:
-                tuned = self._last_choice(request, target, basis, X.shape[0])
-            else:
-                tuned = tune(X, target, basis, request, rng, self.n_jobs, self.verbose)
+            tuned = tune(X, target, basis, request, rng, self.n_jobs, self.verbose)
             with progress_bar("Fitting", tuned.recipe.max_iter, self.verbose) as advance:
                 fit = Fitter(X, target, self.n_jobs).fit(
                     basis,
                     tuned.recipe,
-                    (self.feature_map_, self.coef_) if warm else None,
+                    (self.feature_map_, self.coef_) if warm and tuned.recipe.max_iter else None,
                     lambda _, value: advance(note=f"objective {value:.5g}"),
                 )
             self._keep(fit, tuned)
+        self._asked, self.trials_ = asked, (self.trials_ if warm else []) + tuned.trials
         self.calibration_ = None
         if target.calibrates:
             self.calibration_ = tuned.calibration or target.calibration([(target, self._embed(X))])
         return self
 
-    def _request(self) -> Request:
+    def _unchanged(self, asked: dict[str, Any], *names: str) -> bool:
+        return all(asked[name] == self._asked[name] for name in names)
+
+    def _still_chosen(self, asked: dict[str, Any]) -> dict[str, Any]:
+        """The last fit's choices. That of α depends on the whole problem."""
+        names = [name for name in _CHOSEN if asked[name] == self._asked[name] == "auto"]
+        kept = {name: getattr(self, f"{name}_") for name in names}
+        if not self._unchanged(asked, *_PENALTY):
+            kept.pop("alpha", None)
+        return {name: value for name, value in kept.items() if value is not None}
+
+    def _request(self, settings: dict[str, Any]) -> Request:
         regularizer = find_regularizer(self.regularizer)
         if self.solver == "admm":
             require_admm_step(regularizer, self.alpha)
@@ -208,37 +358,45 @@ class KDML(KernelEmbedding):
             regularizer,
             self.tol,
             unseen=self.validation == "classes",
-            alpha=_given(self.alpha),
-            size=_given(self.n_components),
-            threshold=_given(self.threshold),
-            width=None if self.gamma == "auto" else 1.0,
-            normalize=_given(self.normalize),
+            short=self.alpha == "auto",
+            alpha=_given(settings["alpha"]),
+            size=_given(settings["n_components"]),
+            threshold=_given(settings["threshold"]),
+            width=None if settings["gamma"] == "auto" else 1.0,
+            normalize=_given(settings["normalize"]),
             max_iter=_given(self.max_iter),
         )
 
-    def _last_choice(self, request: Request, target: Target, basis: Basis, n_rows: int) -> Tuned:
-        recipe = replace(
-            request.recipe(),
-            threshold=_given(self.threshold, self.threshold_),
-            size=_given(self.n_components, self.n_components_),
-            alpha=_given(self.alpha, self.alpha_),
-        )
-        recipe = final_recipe(recipe, request, target, basis, n_rows)
-        return Tuned(
-            recipe, _given(self.normalize, self.normalize_), self.trials_, self.calibration_
-        )
-
     def _keep(self, fit: Fit, tuned: Tuned) -> None:
-        space, basis, solution = fit.workspace.space, fit.workspace.basis, fit.solution
-        self.feature_map_, self.coef_ = space.map, space.coefficients(solution.functions)
+        workspace, solution, regularizer = fit.workspace, fit.solution, fit.problem.regularizer
+        X, space = workspace.X, workspace.space
         functions = space.refreshed(solution.functions)
-        self.mean_ = space.sample_values(functions).mean(axis=0)
-        self.gram_ = fit.problem.gram(functions)
+        Z = space.sample_values(functions)
+        signs = column_signs(
+            X[np.concatenate(workspace.blocks)[: len(Z)]] if workspace.blocks else X, Z
+        )
+        self.feature_map_, self.coef_ = space.map, space.coefficients(functions) * signs
+        self.mean_ = Z.mean(axis=0) * signs
+        self.gram_ = fit.problem.gram(functions) * np.outer(signs, signs)
         self.n_components_, self.alpha_ = self.coef_.shape[1], fit.problem.alpha
         self.threshold_, self.normalize_ = float(tuned.recipe.threshold), bool(tuned.normalize)
         self.objective_, self.n_iter_ = solution.objective, max(1, solution.n_iter)
-        self.gamma_, self.trials_ = basis.kernel.gamma, tuned.trials
-        self.representation_ = basis.representation_for(fit.workspace.X)
+        self.gamma_, self.converged_ = workspace.basis.kernel.gamma, solution.converged
+        self.representation_ = workspace.basis.representation_for(X)
+
+        # Distances have the loss's scale. SHN nears a collapse too slowly to arrive within tol.
+        noise = 0.03 if regularizer and regularizer.only_length and self.alpha_ else 1e-4
+        advice = f"alpha={self.alpha_:.3g} may be too large; lower it, or " * bool(self.alpha_)
+        warn_if_collapsed(X, Z, f"{advice}try another kernel or gamma", noise)
+        ours = self.alpha == self.max_iter == "auto"
+        if replace(tuned.recipe, alpha=self.alpha_, short=ours).has_minimum and not self.converged_:
+            advice = "max_iter or tol" if solution.n_iter == tuned.recipe.max_iter else "alpha"
+            warnings.warn(
+                f"the fit stopped after {solution.n_iter} iterations, before it met "
+                f"tol={self.tol:g}; raise {advice}",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
 
 
 def _given(value: Any, default: Any = None) -> Any:

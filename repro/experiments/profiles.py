@@ -20,15 +20,16 @@ class Profile:
     n_components: int  # K, where it is not searched
     sizes: tuple[int, ...]  # the K that Table 3 tries
     n_features: int  # Q, where it is not searched
-    max_iter: int
+    max_iter: int  # for the baselines
+    longest_run: int  # for KDML without a minimum, whose iterations are searched
     exhaustive: bool = False  # the paper's whole grids, in place of one axis at a time
 
 
 PROFILES = {
-    "quick": Profile("quick", 2, 1500, 2000, 4, 1, 50, (5, 10, 20, 50, 100), 8192, 30),
-    "full": Profile("full", 3, None, None, 4, 1, 200, (25, 50, 100, 200), 20_480, 40),
+    "quick": Profile("quick", 2, 1500, 2000, 4, 1, 50, (5, 10, 20, 50, 100), 8192, 30, 45),
+    "full": Profile("full", 3, None, None, 4, 1, 200, (25, 50, 100, 200), 20_480, 40, 128),
     "paper": Profile(
-        "paper", 5, None, None, 5, 5, 200, (50, 100, 200, 300, 400, 500), 4096, 200, True
+        "paper", 5, None, None, 5, 5, 200, (50, 100, 200, 300, 400, 500), 4096, 200, 181, True
     ),
 }
 

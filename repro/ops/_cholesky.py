@@ -1,10 +1,14 @@
 """A blocked Cholesky factorisation that shares its array with the matrix it factors."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import cholesky, get_lapack_funcs
 
 from repro.ops._products import matmul
 from repro.ops._threads import blas_threads, blocks
+
+Shift = float | np.ndarray  # one for the whole diagonal, or one for each entry
 
 
 class SharedCholesky:
@@ -15,43 +19,45 @@ class SharedCholesky:
     """
 
     def __init__(self, symmetric: np.ndarray, n_jobs: int | None) -> None:
-        self._array, self._n_jobs = symmetric, n_jobs
+        self._array, self.n_jobs, self.dtype = symmetric, n_jobs, symmetric.dtype
         self._cuts = blocks(len(symmetric), 512 if len(symmetric) > 3000 else 256)
         self._inverses: list[np.ndarray] = []  # of the factor's diagonal blocks
-        self._shift: float | None = None
+        self._shift: Any = None
         self._intact = True
 
     def multiply(self, B: np.ndarray) -> np.ndarray:
         """``S @ B``."""
         if self._intact:
-            return matmul(self._array, B, self._n_jobs)
+            return matmul(self._array, B, self.n_jobs)
         out = np.zeros_like(B)
         for cut in self._cuts:
-            out[: cut.stop] += matmul(self._array[: cut.stop, cut], B[cut], self._n_jobs)
-            out[cut] += matmul(self._array[: cut.start, cut].T, B[: cut.start], self._n_jobs)
+            out[: cut.stop] += matmul(self._array[: cut.stop, cut], B[cut], self.n_jobs)
+            out[cut] += matmul(self._array[: cut.start, cut].T, B[: cut.start], self.n_jobs)
         return out
 
-    def factor(self, shift: float) -> None:
+    def factor(self, shift: Shift) -> None:
         """Raises ``LinAlgError`` if ``S + shift·I`` is not positive definite."""
-        if shift == self._shift:
+        if np.array_equal(shift, self._shift):
             return
         array, self._inverses, self._shift, self._intact = self._array, [], None, False
         (invert,) = get_lapack_funcs(["trtri"], dtype=np.float64)
         with blas_threads(1):
             for cut in self._cuts:
                 size, done = cut.stop - cut.start, slice(0, cut.start)
-                panel = matmul(array[cut.start :, done], array[cut, done].T, self._n_jobs)
+                panel = matmul(array[cut.start :, done], array[cut, done].T, self.n_jobs)
                 np.subtract(array[cut, cut.start :].T, panel, out=panel)
-                corner = panel[:size] + shift * np.eye(size)
+                corner = panel[:size] + np.diag(
+                    np.broadcast_to(shift, len(array))[cut].astype(float)
+                )
                 inverse = invert(cholesky(corner, lower=True, check_finite=False), lower=1)[0]
                 self._inverses.append(np.ascontiguousarray(inverse, array.dtype))
-                array[cut.stop :, cut] = matmul(panel[size:], self._inverses[-1].T, self._n_jobs)
+                array[cut.stop :, cut] = matmul(panel[size:], self._inverses[-1].T, self.n_jobs)
         self._shift = shift
 
-    def solve(self, B: np.ndarray, shift: float, out: np.ndarray | None = None) -> np.ndarray:
+    def solve(self, B: np.ndarray, shift: Shift, out: np.ndarray | None = None) -> np.ndarray:
         """``(S + shift·I)⁻¹ B``."""
         self.factor(shift)
-        array, n_jobs = self._array, self._n_jobs
+        array, n_jobs = self._array, self.n_jobs
         out = np.empty(B.shape, B.dtype) if out is None else out
         out[:] = B
         steps = list(zip(self._cuts, self._inverses, strict=True))

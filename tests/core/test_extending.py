@@ -34,7 +34,7 @@ class Heights(Target):
     def goal(self, size, rng):
         return Goal(lambda rows: self.heights[rows, None], self.heights.var())
 
-    def folds(self, unseen, rng):
+    def folds(self, unseen, leaders, rng):
         parts = np.split(rng.permutation(len(self.heights)), 2)
         return [Fold(*parts, *(Heights(self.heights[part]) for part in parts))]
 

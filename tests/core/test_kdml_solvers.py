@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits
 from repro import KDML
 from repro.core.features.copies import Copies
 from repro.core.features.kernels import Kernel
-from repro.core.kdml.fit import Recipe, prepare
+from repro.core.kdml.recipe import Recipe, prepare
 from repro.core.kdml.workspace import Basis, Workspace, choose_representation
 from repro.core.regularizers import REGULARIZERS
 from repro.core.solvers.admm import _State

@@ -264,6 +264,14 @@ def test_a_warm_start_continues(representation):
     reached = model.fit(X, y).objective_
     cold = clone(model).set_params(max_iter=1)
     assert model.set_params(max_iter=1).fit(X, y).objective_ <= reached < cold.fit(X, y).objective_
+
+
+@every_representation
+def test_a_warm_start_carries_over_to_other_rows(representation):
+    # Without a minimum, a cold start knows nothing of the labels.
+    model = fixed(representation=representation, threshold=0.0, max_iter=8, regularizer=None)
+    cold = clone(model).set_params(max_iter=1)
+    model.fit(X, y).set_params(max_iter=1, warm_start=True)
     assert model.fit(X[:45], y[:45]).objective_ < cold.fit(X[:45], y[:45]).objective_
 
 

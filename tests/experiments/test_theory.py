@@ -11,7 +11,7 @@ from repro.experiments.profiles import PROFILES, Context
 from repro.experiments.studies import table2
 from repro.experiments.studies.theory import study as theory
 
-TINY = replace(PROFILES["quick"], n_components=3, max_iter=4)
+TINY = replace(PROFILES["quick"], n_components=3, max_iter=4, longest_run=4)
 
 
 @pytest.fixture

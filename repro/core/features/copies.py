@@ -10,8 +10,7 @@ class Copies:
     """The groups of identical rows in a matrix."""
 
     def __init__(self, X: Matrix) -> None:
-        first: dict[int, int] = {}
-        groups = np.array([first.setdefault(key, len(first)) for key in _hashes(X)])
+        groups = copy_groups(X)
         sizes = np.bincount(groups)[groups]
         self._rows = np.flatnonzero(sizes > 1)
         self._groups = np.unique(groups[self._rows], return_inverse=True)[1]
@@ -29,9 +28,16 @@ class Copies:
         return out
 
 
+def copy_groups(X: Matrix) -> np.ndarray:
+    """For each row, the index of the first that equals it."""
+    first: dict[int, int] = {}
+    return np.array([first.setdefault(key, row) for row, key in enumerate(_hashes(X))])
+
+
 def _hashes(X: Matrix) -> list[int]:
     if not issparse(X):
-        return [hash(row.tobytes()) for row in X]
+        return [hash((row + 0).tobytes()) for row in X]  # adding 0 makes −0.0 into 0.0
     rows = csr_matrix(X).sorted_indices()
+    rows.eliminate_zeros()
     spans = map(slice, rows.indptr[:-1], rows.indptr[1:])
     return [hash((rows.indices[span].tobytes(), rows.data[span].tobytes())) for span in spans]

@@ -1,10 +1,12 @@
 """The spaces in which an embedding's functions are sought.
 
-All precondition by ``(Φ'Φ/n + ε)⁻¹``, which evens out the kernel's spectrum down to ε, and
-none needs an eigendecomposition for it.
+All precondition by ``(Φ'Φ/n + ε)⁻¹``, which evens out the kernel's spectrum down to ε, or with
+the loss's own curvature in place of 1/n. None needs an eigendecomposition for it.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from scipy.linalg import eigh, qr, solve_triangular
@@ -14,7 +16,8 @@ from repro.core.features.kernels import Kernel, Matrix, indefinite_error
 from repro.core.features.maps import FeatureMap, Features, gram_matrix, landmark_map
 from repro.core.memory import require_memory
 from repro.core.solvers.lbfgs import Functions, Objective, Precondition
-from repro.core.targets.losses import Loss
+from repro.core.solvers.preconditioners import GroupedDual, grouped_rows
+from repro.core.targets.losses import Curvature, Loss
 from repro.ops._cholesky import SharedCholesky
 from repro.ops._products import matmul, row_products
 from repro.ops._threads import blocks, ordered_map
@@ -22,6 +25,7 @@ from repro.ops._threads import blocks, ordered_map
 EPSILON = 1e-5  # times the mean of k(x, x)
 _CACHE_BYTES = 2**28
 _COVARIANCE_ROWS = 20_000
+_MOST_GROUPS = 1024  # or an eighth of the rows: each takes a column beside the Gram matrix
 
 
 class Space(ABC):
@@ -37,6 +41,13 @@ class Space(ABC):
 
     @abstractmethod
     def preconditioner(self, curvature: float, epsilon: float = EPSILON) -> Precondition: ...
+
+    @abstractmethod
+    def grouped(self, curvature: Curvature, shift: float) -> Callable[[float], Precondition]:
+        """The preconditioner that knows the loss's curvature, and the penalty's as ``shift``.
+
+        It is a function of how soft the moves of whole groups are, 1 being usual.
+        """
 
     @abstractmethod
     def values(self, functions: Functions) -> np.ndarray:
@@ -85,7 +96,7 @@ class DualSpace(Space):
     def __init__(
         self, feature_map: FeatureMap, gram: np.ndarray, copies: Copies | None, n_jobs: int | None
     ) -> None:
-        self._copies = copies
+        self._averaged = copies.averaged if copies else np.asarray
         self.map, self.scale = feature_map, float(np.abs(gram.diagonal()).mean()) or 1.0
         self._gram, self._n_rows, self._n_jobs = SharedCholesky(gram, n_jobs), len(gram), n_jobs
 
@@ -127,12 +138,10 @@ class DualSpace(Space):
         shift = self._n_rows * self._shift(curvature, epsilon)
 
         def apply(gradient: np.ndarray) -> Functions:
-            gradient = self._copies.averaged(gradient) if self._copies else gradient
+            gradient = self._averaged(gradient)
             stack = np.empty((2, *gradient.shape), gradient.dtype)
-            try:
+            with _definite():
                 self._gram.solve(gradient, shift, out=stack[0])
-            except np.linalg.LinAlgError:
-                raise indefinite_error() from None
             np.multiply(stack[0], -shift, out=stack[1])
             stack[1] += gradient
             stack *= self._n_rows
@@ -140,11 +149,26 @@ class DualSpace(Space):
 
         return apply
 
+    def grouped(self, curvature: Curvature, shift: float) -> Callable[[float], Precondition]:
+        if len(curvature.stiffness) > max(_MOST_GROUPS, self._n_rows // 8):
+            plain = self.preconditioner(shift, 0)
+            return lambda _: plain
+        with _definite():
+            return GroupedDual(self._gram, curvature, shift, self._averaged)
+
     def values(self, functions: Functions) -> np.ndarray:
         return functions[1]
 
     def coefficients(self, functions: Functions) -> np.ndarray:
         return functions[0].copy()
+
+
+@contextmanager
+def _definite() -> Iterator[None]:
+    try:
+        yield
+    except np.linalg.LinAlgError:
+        raise indefinite_error() from None
 
 
 def exact_space(X: Matrix, kernel: Kernel, dtype: str, n_jobs: int | None) -> DualSpace:
@@ -156,6 +180,12 @@ class WideSpace(DualSpace):
     """More features than rows: ``W = Φ'A``, and the work is on ``ΦΦ'``, the smaller product."""
 
     def __init__(self, feature_map: FeatureMap, X: Matrix, n_jobs: int | None) -> None:
+        n_rows, width = X.shape[0], feature_map.width
+        require_memory(
+            np.dtype(feature_map.dtype).itemsize * n_rows * (width + n_rows),
+            f"holding {width:,} features of {n_rows:,} rows and their Gram matrix",
+            "choose a smaller n_features",
+        )
         self._features = Features(feature_map).transform(X, n_jobs)
         super().__init__(feature_map, row_products(self._features, n_jobs), Copies(X), n_jobs)
 
@@ -192,30 +222,40 @@ class PrimalSpace(Space):
         covariance, mean = self._moments()
         self.scale = float(np.trace(covariance) + mean @ mean) or 1.0
         self._covariance = SharedCholesky(covariance, n_jobs)
+        self._grouped: SharedCholesky | None = None
 
     def _block(self, index: int) -> np.ndarray:
         if index < len(self._kept) or self._groups is None:
             return self._kept[index]
         return self._raw(self._X[self._groups[index]], 1)
 
-    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """The covariance and mean of Φ, from the first groups, which are a random sample."""
-        whitening, width = self._features.whitening, self._features.width
+    def _sample(self) -> list[np.ndarray]:
+        """Raw columns in chunks: of all rows, or of the first groups, which are a random sample."""
         chunks = [block[cut] for block in self._kept for cut in blocks(len(block), 2048)]
         chunks = chunks or [self._block(0)]
-        if self._groups is not None:
-            chunks = chunks[: max(1, _COVARIANCE_ROWS // len(chunks[0]))]
-        n_rows = sum(map(len, chunks))
-        sums = [chunk.sum(axis=0, dtype=float) for chunk in chunks]
-        mean = (np.sum(sums, axis=0) / n_rows).astype(self.map.dtype)
+        if self._groups is None:
+            return chunks
+        return chunks[: max(1, _COVARIANCE_ROWS // len(chunks[0]))]
 
-        def scatter(chunk: np.ndarray) -> np.ndarray:
-            rows = chunk - mean if whitening is None else (chunk - mean) @ whitening
+    def _scatter(self, chunk: Callable[[int], np.ndarray], count: int) -> np.ndarray:
+        """The sum of ``R'R`` over these chunks of raw columns, whitened."""
+        whitening = self._features.whitening
+
+        def square(index: int) -> np.ndarray:
+            rows = chunk(index) if whitening is None else chunk(index) @ whitening
             return rows.T @ rows
 
-        covariance = np.zeros((width, width), self.map.dtype)
-        for part in ordered_map(scatter, chunks, self._n_jobs):
-            covariance += part
+        total = np.zeros((self._features.width,) * 2, self.map.dtype)
+        for part in ordered_map(square, range(count), self._n_jobs):
+            total += part
+        return total
+
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The covariance and mean of Φ."""
+        chunks, whitening = self._sample(), self._features.whitening
+        n_rows, sums = sum(map(len, chunks)), [chunk.sum(axis=0, dtype=float) for chunk in chunks]
+        mean = (np.sum(sums, axis=0) / n_rows).astype(self.map.dtype)
+        covariance = self._scatter(lambda index: chunks[index] - mean, len(chunks))
         covariance /= n_rows
         return covariance, mean if whitening is None else mean @ whitening
 
@@ -253,6 +293,20 @@ class PrimalSpace(Space):
     def preconditioner(self, curvature: float, epsilon: float = EPSILON) -> Precondition:
         shift = self._shift(curvature, epsilon)
         return lambda gradient: self._covariance.solve(gradient, shift)[None]
+
+    def grouped(self, curvature: Curvature, shift: float) -> Callable[[float], Precondition]:
+        if self._grouped is None:
+            chunks, (groups, stiffness) = self._sample(), curvature
+            if self._groups is not None:
+                groups = groups[np.concatenate(self._groups)[: sum(map(len, chunks))]]
+            rows = grouped_rows(chunks, groups, stiffness * len(curvature.groups) / len(groups))
+            self._grouped = SharedCholesky(self._scatter(rows, len(chunks)), self._n_jobs)
+        scatter = self._grouped
+
+        def solve(gradient: np.ndarray) -> Functions:
+            return scatter.solve(gradient, shift)[None]
+
+        return lambda _: solve  # features that fit the groups so well are rare
 
     def values(self, functions: Functions) -> np.ndarray:
         if self._groups is None:

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from repro.core.features.kernels import Matrix
-from repro.core.kdml.fit import Fitter, Recipe
+from repro.core.kdml.fit import Fitter
+from repro.core.kdml.recipe import Recipe
 from repro.core.kdml.workspace import Basis
 from repro.core.metrics import unit_rows
 from repro.core.search import Trials
@@ -142,7 +143,7 @@ class Search:
     def _fit(self, recipe: Recipe, index: int) -> tuple[Any, Any, Any]:
         """One fold's centred embeddings of its fitted and held-out rows, and its α."""
         fit = self._fitters[index].fit(self._basis, recipe)
-        fitted, held_out = self._fitters[index].embeddings(fit)
+        fitted, held_out = self._fitters[index].embeddings(fit.solution.functions)
         mean = fitted.mean(axis=0)
         return fitted - mean, held_out - mean, fit.problem.alpha
 

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from repro.core.features.copies import copy_groups
 from repro.core.features.kernels import Matrix
-from repro.core.kdml.fit import Recipe
+from repro.core.kdml.recipe import Recipe
 from repro.core.kdml.search import EXPECTED_TRIALS, Search
 from repro.core.kdml.workspace import EXACT_ROWS, Basis
 from repro.core.progress import progress_bar
 from repro.core.regularizers import Regularizer
 from repro.core.targets.base import Target
+
+PATIENCE = 1000  # iterations, for a fit that runs to its minimum
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Request:
     regularizer: Regularizer | None
     tol: float
     unseen: bool  # the metric is for classes that training never saw
+    short: bool  # α is ours, now or from an earlier fit
     alpha: float | None = None
     size: int | None = None
     threshold: float | None = None
@@ -31,7 +35,8 @@ class Request:
     def recipe(self) -> Recipe:
         size = self.size or ("padded" if self.unseen else Recipe.size)
         threshold = Recipe.threshold if self.threshold is None else self.threshold
-        return Recipe(self.regularizer, self.alpha, size, threshold, self.width or 1.0)
+        width = self.width or 1.0
+        return Recipe(self.regularizer, self.alpha, size, threshold, width, short=self.short)
 
 
 @dataclass(frozen=True)
@@ -64,8 +69,9 @@ def tune(
     free = {name for name, varies in may_vary.items() if varies}
     outputs = (False, True) if request.normalize is None else (request.normalize,)
     needed = free or target.calibrates or len(outputs) > 1
-    if not (folds := target.folds(request.unseen, rng) if needed else []):
-        return Tuned(final_recipe(recipe, request, target, basis, X.shape[0]), outputs[0])
+    folds = target.folds(request.unseen, lambda rows: copy_groups(X[rows]), rng) if needed else []
+    if not folds:
+        return Tuned(_final_recipe(recipe, request, target, basis, X.shape[0]), outputs[0])
     with progress_bar("Choosing settings", EXPECTED_TRIALS, verbose) as advance:
         search = Search(X, folds, basis, free, outputs, n_jobs, advance)
         recipe, normalize = choice = search.run(recipe)
@@ -75,19 +81,21 @@ def tune(
         # Denser rows bear a narrower kernel.
         recipe = replace(recipe, width=recipe.width * density**0.25)
     if recipe.max_iter:
-        recipe = final_recipe(recipe, request, target, basis, X.shape[0])
+        recipe = _final_recipe(recipe, request, target, basis, X.shape[0])
     return Tuned(recipe, normalize, search.trials, calibration)
 
 
-def final_recipe(
+def _final_recipe(
     recipe: Recipe, request: Request, target: Target, basis: Basis, n_rows: int
 ) -> Recipe:
     """``recipe``, with the stopping rule of a fit on all rows."""
-    if basis.solver == "admm":
+    if recipe.has_minimum:
+        limit = PATIENCE
+    elif basis.solver == "admm":
         limit = 300
     elif n_rows > EXACT_ROWS:
         limit = 15
-    elif request.alpha is None:  # the search chose α for a short fit
+    elif request.short:
         limit = 20 if recipe.regresses(target) else 30
     else:
         limit = 200 if n_rows <= 2000 else 40

@@ -1,7 +1,9 @@
 """One kernel on one set of rows: what many fits of KDML can share."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,11 +18,14 @@ from repro.core.features.maps import (
 )
 from repro.core.features.spaces import PrimalSpace, Space, WideSpace, exact_space
 from repro.core.memory import memory_limit
-from repro.core.solvers.lbfgs import Functions
+from repro.core.solvers.lbfgs import Functions, Precondition
 from repro.core.targets.base import Target
 from repro.core.targets.losses import Term
 
 EXACT_ROWS = 20_000  # beyond this, "auto" takes landmarks, and the loss goes block by block
+_USUAL_SHIFT = 1e-6  # a penalty's curvature near its best α, over the mean of k(x, x)
+_USUAL_HEIGHT = 2e-3  # of the objective above its floor, there
+_SHIFT_STEP = 30
 
 
 def choose_representation(representation: str, n_rows: int, solver: str = "lbfgs") -> str:
@@ -63,6 +68,8 @@ class Workspace:
         self.X, self.target, self.basis, self.n_rows, self.n_jobs = X, target, basis, n_rows, n_jobs
         self.blocks: list[np.ndarray] | None = None
         self._principal: dict[int, Functions] = {}
+        self.curvature = target.curvature()
+        self._factored: dict[float, Callable[[float], Precondition]] = {}
         self.space: Space
         # ADMM needs an orthonormal basis. In the dual space its rounds amplify rounding along
         # the Gram matrix's null space, which repeated rows make, until they diverge.
@@ -85,14 +92,43 @@ class Workspace:
     def generator(self) -> np.random.Generator:
         return np.random.default_rng([self.basis.seed, 1])
 
-    def regress(self, values: Callable[[Any], np.ndarray], ridge: float) -> Functions:
-        """Kernel ridge regression onto ``values(rows)``, which must have mean zero."""
+    def grouped(self, stiffness: float, curvature: float, height: float = 1.0) -> Precondition:
+        """The preconditioner that knows the target's curvature, times ``stiffness``.
+
+        It does as well when the penalty's ``curvature`` is many times off, so a path of α shares
+        one factor. Whole groups move the more freely, the less the objective's ``height`` is.
+        """
+        assert self.curvature is not None
+        usual = _USUAL_SHIFT * self.space.scale
+        shift = usual * _rounded_down(curvature / stiffness / usual, _SHIFT_STEP)
+        softness = 1 / _rounded_down(_USUAL_HEIGHT * stiffness / max(height, 1e-6), 4)
+        if shift not in self._factored:
+            self._factored = {shift: cache(self.space.grouped(self.curvature, shift))}
+        return _Stiffer(self._factored[shift](softness), stiffness)
+
+    def ridge(self, ridge: float) -> Precondition:
+        return self.space.preconditioner(0, ridge / self.n_rows)
+
+    def regress(self, values: Callable[[Any], np.ndarray], solve: Precondition) -> Functions:
+        """Regress onto ``values(rows)``, of mean zero. ``solve`` inverts the normal equations."""
 
         def term(rows: Any) -> Term:
             return Term(rows, lambda Z, _: (0.0, (values(rows) / self.n_rows).astype(Z.dtype)))
 
         zero = self.space.zeros(values(slice(0, 1)).shape[1])
         loss = [term(slice(None))] if self.blocks is None else list(map(term, self.blocks))
-        return self.space.preconditioner(0, ridge / self.n_rows)(
-            self.space.data_term(loss)(zero)[1]
-        )
+        return solve(self.space.data_term(loss)(zero)[1])
+
+
+def _rounded_down(ratio: float, step: float) -> float:
+    """To a power of ``step``, and at least 1."""
+    return step ** math.floor(math.log(max(1.0, ratio), step))
+
+
+@dataclass(frozen=True)  # equal ones compare equal, so that the solver keeps its history
+class _Stiffer:
+    solve: Precondition
+    stiffness: float
+
+    def __call__(self, gradient: np.ndarray) -> Functions:
+        return self.solve(gradient if self.stiffness == 1 else gradient / self.stiffness)

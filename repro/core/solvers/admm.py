@@ -11,12 +11,12 @@ length 1; without it, a weak penalty lets G grow large and then move by about 1 
 import numpy as np
 
 from repro.core.regularizers import require_admm_step
-from repro.core.solvers.lbfgs import Callback, Functions, Solution, lbfgs, pairing, stalled
+from repro.core.solvers.lbfgs import Callback, Functions, Solution, converged, pairing
 from repro.core.solvers.problem import Problem
 
 _INNER_ITERATIONS = 10
 _PATIENCE = 5
-_FIRST_RHO = 0.01  # at most; a ρ as large as a strong α would hold every step back
+_LEAST_RHO = 0.01  # at most; a ρ as large as a strong α would hold every step back
 
 
 def solve_admm(
@@ -35,7 +35,7 @@ def solve_admm(
         if callback is not None and callback(state.W, values[-1]):
             return Solution(best, lowest, iteration, False)
         feasible = residuals[-1] <= tol**0.5
-        if feasible and stalled(values, tol):
+        if feasible and converged(values, tol / 10, problem.floor):  # its steps are short
             return Solution(best, lowest, iteration, True)
         if len(residuals) > _PATIENCE and not feasible and residuals[-1] > 0.9 * residuals[0]:
             state.rho *= 2
@@ -55,7 +55,8 @@ class _State:
         # The multipliers that a stationary point would have, which suits warm starts.
         self.M = problem.alpha * self.regularizer.penalty(self.A)[1]
         self.g = problem.mix(start, self.M)
-        self.rho = self.sigma = min(2 * problem.alpha, _FIRST_RHO)
+        self.least = min(2 * problem.alpha, _LEAST_RHO)
+        self.rho = self.sigma = max(self.least, 4 * float(np.linalg.norm(self.M, 2)))
 
     def advance(self) -> float:
         """One round of updates. Returns the relative primal residual."""
@@ -64,9 +65,10 @@ class _State:
         needed = 2 * float(np.linalg.norm(self.M, 2))
         if self.rho < needed:
             self.rho = min(2 * needed, 4 * self.rho)
+        elif self.rho > 4 * needed:
+            self.rho = max(self.least, self.rho / 2)
         self.sigma = self.rho / max(1.0, float(np.linalg.norm(self.A, 2)))
-        precondition = problem.preconditioner(self.rho)
-        self.W = lbfgs(self._in_w, self.W, precondition, _INNER_ITERATIONS, 0).functions
+        self.W = problem.descend(self._in_w, self.W, self.rho, _INNER_ITERATIONS, 0).functions
         self.V = self._v_step()
         H = problem.inner_products(self.W, self.V)
         self.A = self.regularizer.a_step(self.M + self.sigma * (H + H.T), problem.alpha, self.sigma)

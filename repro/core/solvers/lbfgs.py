@@ -19,7 +19,6 @@ Precondition = Callable[[np.ndarray], Functions]  # a gradient to a direction of
 Callback = Callable[[Functions, float], bool | None]  # after each iteration; True stops the solver
 
 _MEMORY = 8
-_WINDOW = 5
 _TRIALS = 25
 
 
@@ -36,10 +35,14 @@ def pairing(gradient: np.ndarray, functions: Functions) -> float:
     return float(np.vdot(gradient, functions[-1]))
 
 
-def stalled(values: list[float], tol: float) -> bool:
-    """The convergence test: over 5 iterations, the objective moved by at most ``tol`` of itself."""
-    recent = values[-_WINDOW - 1 :]
-    return len(values) > _WINDOW and max(recent) - min(recent) <= tol * abs(values[-1])
+def converged(values: list[float], tol: float, floor: float | None) -> bool:
+    """Whether the last 2 iterations moved the objective by ``tol`` each of its height, at most.
+
+    Without a floor: whether the last 5 together moved it by at most ``tol`` of itself.
+    """
+    window, room = (5, tol * values[-1]) if floor is None else (2, 2 * tol * (values[-1] - floor))
+    recent = values[-window - 1 :]
+    return len(values) > window and max(recent) - min(recent) <= abs(room) < np.inf
 
 
 def lbfgs(
@@ -49,22 +52,34 @@ def lbfgs(
     max_iter: int,
     tol: float,
     callback: Callback | None = None,
+    floor: float | None = None,
+    adapt: Callable[[float], Precondition] | None = None,
 ) -> Solution:
-    """Minimise ``objective``, with one call of ``precondition`` an iteration."""
+    """Minimise ``objective``, with one call of ``precondition`` an iteration.
+
+    Progress is judged above ``floor``, if one is given. ``adapt`` gives a preconditioner for each
+    height above it, with the Hessian's scale and not only its shape.
+    """
     point = start
     value, gradient = objective(point)
     if not np.isfinite(value):
         raise ValueError("the objective is not finite at the start; rescale the input's columns")
-    values, history = [value], _History()
+    values, history = [value], _History(adapt is not None)
     for iteration in range(max_iter):
+        height = abs(value - (floor or 0.0))
+        if adapt and (fitting := adapt(height)) != precondition:
+            precondition, history = fitting, _History(True)
         direction = history.direction(point, gradient, precondition(gradient))
-        found = _line_search(objective, point, value, direction, pairing(gradient, direction))
+        slope = pairing(gradient, direction)
+        # The loss adds its floor in float64, so little of the rounding comes from that.
+        resolution = np.finfo(point.dtype).eps * max(height, abs(value) / 50)
+        found = _line_search(objective, point, value, direction, slope, resolution)
         if found is None:  # rounding hides any further descent
-            return Solution(point, value, iteration, True)
+            return Solution(point, value, iteration, -slope <= max(0.01 * height, 10 * resolution))
         point, value, gradient = found
         values.append(value)
         stop = callback is not None and callback(point, value)
-        if stop or stalled(values, tol):
+        if stop or converged(values, tol, floor):
             return Solution(point, value, iteration + 1, not stop)
     return Solution(point, value, max_iter, False)
 
@@ -72,17 +87,18 @@ def lbfgs(
 class _History:
     """Recent steps s, changes of gradient y, and preconditioned changes Py."""
 
-    def __init__(self) -> None:
+    def __init__(self, newton: bool) -> None:
         self._pairs: deque[tuple] = deque(maxlen=_MEMORY)
         self._last: tuple | None = None
         self._spare: tuple = (None,) * 3  # the arrays of the pair forgotten last, to write over
-        self._scale = 0.0
+        self._newton, self._scale = newton, 0.0
 
     def direction(self, point: Functions, gradient: np.ndarray, ascent: Functions) -> Functions:
         self._remember(point, gradient, ascent)
         if not self._pairs:  # no curvature is known yet: move by a part of the point's length
             length = float(np.linalg.norm(point[-1])) or 1.0
-            return ascent * (-0.5 * length / (float(np.linalg.norm(ascent[-1])) or 1.0))
+            step = 0.5 * length / (float(np.linalg.norm(ascent[-1])) or 1.0)
+            return ascent * -(min(step, 1.0) if self._newton else step)
         (axpy,) = get_blas_funcs(["axpy"], [ascent])
         residual, direction, weights = -gradient.ravel(), -ascent.ravel(), []
         for step, change, lifted, curvature in reversed(self._pairs):
@@ -109,15 +125,19 @@ class _History:
 
 
 def _line_search(
-    objective: Objective, point: Functions, value: float, direction: Functions, slope: float
+    objective: Objective,
+    point: Functions,
+    value: float,
+    direction: Functions,
+    slope: float,
+    resolution: float,
 ) -> tuple[Functions, float, np.ndarray] | None:
     """A step that meets the weak Wolfe conditions, else the best that descends, else None."""
     low, high, step, best = 0.0, np.inf, 1.0, None
-    resolution = np.finfo(point.dtype).eps * abs(value)
     for _ in range(_TRIALS):
         if not -slope * (step - low) > resolution:
             break
-        trial = point + direction if step == 1 else point + step * direction
+        trial = point + direction if step == 1 else point + float(step) * direction
         trial_value, gradient = objective(trial)
         if trial_value <= value + 1e-4 * step * slope:
             best, low = (trial, trial_value, gradient), step

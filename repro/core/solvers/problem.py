@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from repro.core.regularizers import Regularizer
+from repro.core.regularizers import Penalty, Regularizer
 from repro.core.solvers.lbfgs import Callback, Functions, Objective, Precondition, Solution, lbfgs
 from repro.ops._products import matmul
 
@@ -18,6 +19,9 @@ class Problem:
     regularizer: Regularizer | None = None
     alpha: float = 0.0
     n_jobs: int | None = 1
+    floor: float | None = None  # what the objective cannot go below, where that is known
+    # A better preconditioner, given c and the objective's height above the floor.
+    adaptive: Callable[[float, float], Precondition] | None = None
 
     def inner_products(self, left: Functions, right: Functions) -> np.ndarray:
         return matmul(left[0].T, right[-1], self.n_jobs).astype(np.float64)
@@ -31,24 +35,41 @@ class Problem:
         flat = coefficients.reshape(-1, coefficients.shape[-1])
         return matmul(flat, weights.astype(flat.dtype), self.n_jobs).reshape(coefficients.shape)
 
+    def penalty(self, functions: Functions) -> Penalty:
+        """Ω and Ω′ of their Gram matrix."""
+        assert self.regularizer is not None
+        gram = self.gram(functions)
+        return self.regularizer.penalty(gram) if np.isfinite(gram).all() else (np.inf, gram)
+
     def objective(self, functions: Functions) -> tuple[float, np.ndarray]:
         if self.regularizer is None or not self.alpha:
             return self.data_term(functions)
-        gram = self.gram(functions)
-        penalty, slope = (
-            self.regularizer.penalty(gram) if np.isfinite(gram).all() else (np.inf, gram)
-        )
+        penalty, slope = self.penalty(functions)
         if not np.isfinite(penalty):
             return np.inf, np.zeros_like(functions[0])
         value, gradient = self.data_term(functions)
         gradient += self.mix(functions[0], 2 * self.alpha * slope)
         return value + self.alpha * penalty, gradient
 
+    def descend(
+        self,
+        objective: Objective,
+        start: Functions,
+        curvature: float,
+        max_iter: int,
+        tol: float,
+        callback: Callback | None = None,
+    ) -> Solution:
+        """L-BFGS on the data term plus something that has about this curvature."""
+        adapt = self.adaptive and partial(self.adaptive, curvature)
+        first = adapt(np.inf) if adapt else self.preconditioner(curvature)
+        return lbfgs(objective, start, first, max_iter, tol, callback, self.floor, adapt)
+
 
 def solve_lbfgs(
     problem: Problem, start: Functions, max_iter: int, tol: float, callback: Callback | None = None
 ) -> Solution:
     curvature = 2 * problem.alpha if problem.regularizer else 0.0
-    return lbfgs(
-        problem.objective, start, problem.preconditioner(curvature), max_iter, tol, callback
-    )
+    if problem.regularizer and problem.alpha and problem.floor is not None:
+        curvature = problem.alpha * problem.regularizer.curvature(problem.gram(start))
+    return problem.descend(problem.objective, start, curvature, max_iter, tol, callback)

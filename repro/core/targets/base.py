@@ -7,11 +7,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from repro.core.targets.losses import Loss
+from repro.core.targets.losses import Curvature, Loss
 
 SEARCH_ROWS = 4000
 QUERIES = 1200  # folds are added until about this many rows have been held out ...
 MAX_FOLDS = 10  # ... or there are this many
+
+# Given some rows, for each the place among them of the first that it must not be parted from.
+Leaders = Callable[[np.ndarray], np.ndarray]
 
 
 class Goal(NamedTuple):
@@ -31,14 +34,25 @@ class Target(ABC):
         """The loss on an embedding: one term, or one for each of ``blocks``."""
 
     @abstractmethod
-    def folds(self, unseen: bool, rng: np.random.Generator) -> list["Fold"]:
-        """Folds of about ``SEARCH_ROWS`` rows at most; none if there is too little to judge by."""
+    def folds(self, unseen: bool, leaders: Leaders, rng: np.random.Generator) -> list["Fold"]:
+        """Folds of about ``SEARCH_ROWS`` rows at most; none if there is too little to judge by.
+
+        Each row goes to the side of its leader.
+        """
 
     @abstractmethod
     def scores(
         self, embedding: np.ndarray, gallery: tuple[Self, np.ndarray] | None = None
     ) -> np.ndarray:
         """A score for each held-out row or pair, higher for better, beside the fitted rows."""
+
+    def floor(self, threshold: float) -> float:
+        """What the loss cannot go below: similar pairs at no distance, and the others far apart."""
+        return float(np.logaddexp(0, -threshold)) / 2
+
+    def curvature(self) -> Curvature | None:
+        """Of the loss without a threshold; None if it has no such form."""
+        return None
 
     def goal(self, size: int, rng: np.random.Generator) -> Goal | None:
         """What the start of ``size`` functions regresses onto; None for principal directions."""

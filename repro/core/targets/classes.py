@@ -8,8 +8,8 @@ import numpy as np
 from repro.core.metrics import precision_per_query
 from repro.core.sampling import affordable_classes, class_order, fold, stratified
 from repro.core.targets import base
-from repro.core.targets.base import QUERIES, SEARCH_ROWS, Fold, Goal, Target
-from repro.core.targets.losses import Loss, Term
+from repro.core.targets.base import QUERIES, SEARCH_ROWS, Fold, Goal, Leaders, Target
+from repro.core.targets.losses import Curvature, Loss, Term
 from repro.ops._pairs.loss import all_pairs_loss, balanced_weights, count_pairs
 from repro.ops._threads import blocks
 
@@ -28,11 +28,6 @@ class Classes(Target):
         _, self._dense, self._sizes = np.unique(codes, return_inverse=True, return_counts=True)
         self.natural_size = min(len(self._sizes) - 1, _MAX_DIRECTIONS)
 
-    @classmethod
-    def as_they_appear(cls, codes: np.ndarray) -> Self:
-        """Numbered by their first rows, so that their names cannot sway a random draw."""
-        return cls(np.argsort(np.argsort(np.unique(codes, return_index=True)[1]))[codes])
-
     def loss(self, threshold: float, blocks: list[np.ndarray] | None) -> Loss:
         """The loss on all pairs of rows, or only on those that lie within a block."""
         parts: list = [slice(None)] if blocks is None else blocks
@@ -43,6 +38,10 @@ class Classes(Target):
             return all_pairs_loss(Z, own, weights, threshold, n_jobs)
 
         return [Term(rows, partial(evaluate, self.codes[rows])) for rows in parts]
+
+    def curvature(self) -> Curvature:
+        """Nearly all of it comes from the similar pairs, whose slope is ½."""
+        return Curvature(self._dense, self._sizes / np.sum(self._sizes.astype(float) ** 2))
 
     def blocks(self, rng: np.random.Generator) -> list[np.ndarray]:
         """Deal the rows in short runs of one class, so that rare classes keep pairs."""
@@ -79,7 +78,7 @@ class Classes(Target):
         )
         return (1 - _AMONG_SHARE) * found + _AMONG_SHARE * among
 
-    def folds(self, unseen: bool, rng: np.random.Generator) -> list[Fold]:
+    def folds(self, unseen: bool, leaders: Leaders, rng: np.random.Generator) -> list[Fold]:
         if unseen and np.count_nonzero(self._sizes > 1) < 4:
             raise ValueError("validation='classes' needs at least 4 classes with two rows or more")
         rows = np.flatnonzero(np.isin(self.codes, affordable_classes(self.codes, SEARCH_ROWS, rng)))
@@ -87,14 +86,16 @@ class Classes(Target):
         if len(rows) < _FEWEST_ROWS:
             return []
         y, parts = self.codes[rows], 3 if unseen else 4 if len(rows) > 1000 else 5
+        first, follows = np.unique(leaders(rows), return_inverse=True)
         # Few classes make a fit cheap and errors rare, so a second fold is affordable and needed.
         fewest, folds = 2 if len(np.unique(y)) <= 64 else 1, []
         for index in range(min(base.MAX_FOLDS, max(fewest, round(parts * QUERIES / len(rows))))):
             if index % parts == 0:
                 seed = rng.integers(2**31)
             split = _class_fold if unseen else fold
-            fitted, held_out = split(y, index % parts, parts, np.random.default_rng(seed))
-            if min(len(fitted), len(held_out)) > 1:
+            sides = split(y[first], index % parts, parts, np.random.default_rng(seed))
+            fitted, held_out = (np.flatnonzero(np.isin(follows, side)) for side in sides)
+            if min(map(len, sides)) > 1:
                 targets = Classes(y[fitted]), Classes(y[held_out])
                 folds.append(Fold(rows[fitted], rows[held_out], *targets, unseen))
         return folds

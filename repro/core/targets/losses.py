@@ -24,6 +24,13 @@ class Term(NamedTuple):
 Loss = list[Term]  # a sum of terms that share no row
 
 
+class Curvature(NamedTuple):
+    """A loss's rough Hessian near a solution: each row is pulled to the mean of its group."""
+
+    groups: np.ndarray  # for each row, from 0 without gaps
+    stiffness: np.ndarray  # for each group
+
+
 def pair_weights(similar: np.ndarray) -> np.ndarray:
     """Each listed pair's weight, such that the similar and the dissimilar ones each weigh ½."""
     return np.where(similar, *balanced_weights(int(similar.sum()), int((~similar).sum())))

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from repro.core.targets import base
-from repro.core.targets.base import QUERIES, SEARCH_ROWS, Fold, Target
+from repro.core.targets.base import QUERIES, SEARCH_ROWS, Fold, Leaders, Target
 from repro.core.targets.losses import Loss, pair_loss
 from repro.ops._pairs.listed import pair_distances
 
@@ -38,14 +38,16 @@ class Pairs(Target):
     def loss(self, threshold: float, blocks: list[np.ndarray] | None) -> Loss:
         return pair_loss(self.indices, self.similar, threshold)
 
-    def folds(self, unseen: bool, rng: np.random.Generator) -> list[Fold]:
+    def folds(self, unseen: bool, leaders: Leaders, rng: np.random.Generator) -> list[Fold]:
         """Hold out rows, not only pairs, since predictions will be asked about new rows."""
         folds: list[Fold] = []
         for _ in range(base.MAX_FOLDS):
             listed = self.indices[rng.permutation(len(self.indices))].ravel()
             rows = listed[np.sort(np.unique(listed, return_index=True)[1])]
-            count = min(len(rows), 2 * SEARCH_ROWS)
-            held_out, fitted = np.sort(rows[: count // 4]), np.sort(rows[count // 4 : count])
+            rows = rows[: 2 * SEARCH_ROWS]
+            first, follows = np.unique(leaders(rows), return_inverse=True)
+            held = follows < len(first) // 4
+            held_out, fitted = np.sort(rows[held]), np.sort(rows[~held])
             target, truth = self._within(fitted), self._within(held_out)
             if all(0 < part.similar.sum() < len(part.similar) for part in (target, truth)):
                 folds.append(Fold(fitted, held_out, target, truth))

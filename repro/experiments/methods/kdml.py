@@ -1,15 +1,18 @@
 """The KDML rows: the paper's loss, with no threshold and no scaling of the output."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 
 import numpy as np
 
 from repro.core.features.kernels import Kernel, Matrix
-from repro.core.kdml.fit import Fitter, Recipe
+from repro.core.kdml.fit import Fitter
+from repro.core.kdml.recipe import Recipe
 from repro.core.kdml.workspace import Basis
 from repro.core.regularizers import REGULARIZERS, find_regularizer
 from repro.core.search import Axis, Settings, decades
+from repro.core.solvers.lbfgs import Callback, Functions
 from repro.core.targets.classes import Classes
 from repro.experiments.methods.method import (
     FLOPS,
@@ -17,12 +20,16 @@ from repro.experiments.methods.method import (
     Embedder,
     Method,
     Shape,
+    Stops,
     median_kernel,
     width_axis,
 )
 from repro.experiments.profiles import Profile
 
 TOLERANCE = 1e-4
+_PATIENCE = 300  # iterations, for a fit that runs to its minimum
+_COLD, _WARM = 20, 12  # about how many it takes from a regression, and along a path
+_STOPS = 8
 
 
 @dataclass(frozen=True)
@@ -30,24 +37,52 @@ class KdmlMethod(Method):
     regularizer: str | None = None
     representation: str = "rtr"
 
+    @property
+    def has_minimum(self) -> bool:
+        return self.regularizer is not None and REGULARIZERS[self.regularizer].least is not None
+
     def embedder(self, X: Matrix, y: np.ndarray, queries: Matrix) -> Embedder:
-        shared = shared_fits(X, y, queries, self.representation)
-        return lambda settings: shared(self.regularizer, settings)
+        return partial(SharedFits(X, y, queries, self.representation).embed, self.regularizer)
+
+    def stops(self, X: Matrix, y: np.ndarray, queries: Matrix) -> Stops:
+        if self.has_minimum:
+            return super().stops(X, y, queries)
+        return partial(SharedFits(X, y, queries, self.representation).stops, self.regularizer)
+
+    def search_seconds(self, shape: Shape, settings: Settings, fits: int, kernels: int) -> float:
+        setup, iteration = kdml_costs(shape, settings)
+        return kernels * setup + fits * iteration * (
+            _WARM if self.has_minimum else settings["max_iter"]
+        )
 
 
-def shared_fits(
-    X: Matrix, y: np.ndarray, queries: Matrix, representation: str
-) -> Callable[[str | None, Settings], Embedded]:
-    """Fits that keep the kernel's matrices from one to the next."""
-    fitter, median = Fitter(X, Classes(y), 1, queries), median_kernel(X)
+class SharedFits:
+    """Fits that share the kernel's matrices, and start from each other's minima."""
 
-    def fit(regularizer: str | None, settings: Settings) -> Embedded:
-        kernel = Kernel("rbf", settings["gamma"]) if "gamma" in settings else median
-        basis = Basis(kernel, representation, settings.get("n_features", 0))
-        found = fitter.fit(basis, paper_recipe(regularizer, settings, len(y)))
-        return Embedded(*fitter.embeddings(found))
+    def __init__(self, X: Matrix, y: np.ndarray, queries: Matrix, representation: str) -> None:
+        self._fitter, self._median = Fitter(X, Classes(y), 1, queries), median_kernel(X)
+        self._representation, self._n_rows = representation, len(y)
 
-    return fit
+    def embed(
+        self, regularizer: str | None, settings: Settings, callback: Callback | None = None
+    ) -> Embedded:
+        kernel = Kernel("rbf", settings["gamma"]) if "gamma" in settings else self._median
+        basis = Basis(kernel, self._representation, settings.get("n_features", 0))
+        recipe = paper_recipe(regularizer, settings, self._n_rows)
+        solution = self._fitter.fit(basis, recipe, callback=callback).solution
+        return Embedded(*self._fitter.embeddings(solution.functions), "", solution.converged)
+
+    def stops(self, regularizer: str | None, settings: Settings) -> list[tuple[Settings, Embedded]]:
+        """Points along one run, each about √2 times as far as the one before."""
+        longest, passed, iterations = settings["max_iter"], {}, count(1)
+        marks = sorted({max(1, round(longest / 2 ** (step / 2))) for step in range(_STOPS)})
+
+        def keep(functions: Functions, _: float) -> None:
+            if (iteration := next(iterations)) in marks[:-1]:
+                passed[iteration] = Embedded(*self._fitter.embeddings(functions))
+
+        last = self.embed(regularizer, settings, keep)
+        return [({"max_iter": mark}, passed.get(mark, last)) for mark in marks]
 
 
 def paper_recipe(regularizer: str | None, settings: Settings, n_rows: int) -> Recipe:
@@ -71,7 +106,8 @@ def alpha_of(settings: Settings, n_rows: int) -> float:
     return settings.get("alpha", settings.get("lambda", 0) / pair_count(n_rows))
 
 
-def kdml_seconds(shape: Shape, settings: Settings) -> float:
+def kdml_costs(shape: Shape, settings: Settings) -> tuple[float, float]:
+    """Seconds for a kernel's matrices and the start, and for an iteration."""
     n, size, width = shape.rows, settings.get("n_components", 200), settings.get("n_features")
     if width is None:
         setup, products = 2 * n * n * shape.columns + n**3 / 3, 2 * n * n * size
@@ -79,7 +115,13 @@ def kdml_seconds(shape: Shape, settings: Settings) -> float:
         setup = 3 * n * width * shape.columns + n * width * min(n, width) + min(n, width) ** 3 / 3
         products = 2 * n * n * size if width > n else (4 * n + 2 * width) * width * size
     iteration = (products + 3 * n * n * size) / FLOPS + 1.2e-9 * n * n + 2e-3
-    return 0.7 * setup / FLOPS + settings["max_iter"] * iteration
+    return setup / FLOPS + 2 * iteration, iteration
+
+
+def kdml_seconds(shape: Shape, settings: Settings) -> float:
+    setup, iteration = kdml_costs(shape, settings)
+    limit = settings["max_iter"]
+    return setup + iteration * (_COLD if limit == _PATIENCE else limit)
 
 
 def kdml_method(name: str, regularizer: str | None, representation: str = "rtr") -> KdmlMethod:
@@ -97,18 +139,21 @@ def kdml_method(name: str, regularizer: str | None, representation: str = "rtr")
         return searched
 
     def fixed(profile: Profile) -> Settings:
-        settings = {"n_components": profile.n_components, "max_iter": profile.max_iter}
+        limit = _PATIENCE if method.has_minimum else profile.longest_run
+        settings = {"n_components": profile.n_components, "max_iter": limit}
         return settings | ({"n_features": profile.n_features} if fourier else {})
 
-    return KdmlMethod(
+    method = KdmlMethod(
         name,
         None,
         axes,
         kdml_seconds,
         fixed,
+        revision=2,
         regularizer=regularizer,
         representation=representation,
     )
+    return method
 
 
 KDML_METHODS = [

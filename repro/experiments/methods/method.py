@@ -1,6 +1,6 @@
 """A row of the retrieval tables: an estimator, the settings to search, and its cost."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -24,9 +24,13 @@ class Embedded(NamedTuple):
     train: np.ndarray
     queries: np.ndarray
     qualifier: str = ""  # what cost forced on the method, such as "PCA to 200"
+    converged: bool | None = None  # None for a method that does not say
 
 
 Embedder = Callable[[Settings], Embedded]
+Stops = Callable[
+    [Settings], Iterable[tuple[Settings, Embedded]]
+]  # with the settings that stop there
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,19 @@ class Method:
             if "width" in arguments:
                 arguments["gamma"] = base.scaled(arguments.pop("width")).gamma
             model = estimator(**arguments, random_state=0, n_jobs=1).fit(X, y)
-            return Embedded(model.transform(X), model.transform(queries), self.qualifier(model))
+            both = model.transform(X), model.transform(queries)
+            return Embedded(*both, self.qualifier(model), getattr(model, "converged_", None))
 
         return embed
+
+    def stops(self, X: Matrix, y: np.ndarray, queries: Matrix) -> Stops:
+        """A function from settings to each point at which their fit might stop."""
+        embed = self.embedder(X, y, queries)
+        return lambda settings: [({}, embed(settings))]
+
+    def search_seconds(self, shape: Shape, settings: Settings, fits: int, kernels: int) -> float:
+        """Of a search's fits, which have this many kernels between them."""
+        return fits * self.seconds(shape, settings)
 
 
 def median_kernel(X: Matrix) -> Kernel:

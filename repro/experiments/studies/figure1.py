@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from repro.core.search import decades
+from repro.core.kdml.paths import outwards
+from repro.core.search import best_settings, decades
 from repro.data.dataset import Dataset
 from repro.experiments.engine.jobs import Job, Outcome, Result, Study, pack, task
-from repro.experiments.methods.kdml import KDML_METHODS, kdml_seconds, pair_count, shared_fits
+from repro.experiments.methods.kdml import KDML_METHODS, SharedFits, pair_count
 from repro.experiments.profiles import Context
 from repro.experiments.render.plots import LOOKS, figure
 from repro.experiments.render.tables import Line, datasets_of, failure_notes, grid_end_notes
@@ -44,11 +45,18 @@ _FULL_ALPHAS = {
 def sweep(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     """Each curve on the test rows or, if ``settings`` names a fold, on validation rows."""
     parts = load_parts(dataset, split, settings)
-    fit, curves = shared_fits(parts.X, parts.y, parts.queries, "rtr"), {}
+    fits, curves = SharedFits(parts.X, parts.y, parts.queries, "rtr"), {}
     for name, alphas in settings["alphas"].items():
-        regularizer = _METHODS[name].regularizer
-        embedded = (fit(regularizer, {**settings["fixed"], "alpha": alpha}) for alpha in alphas)
-        scores = [parts.precision_per_query(each) for each in embedded]
+        row, fixed = _METHODS[name], settings["fixed"]
+        if not row.has_minimum:
+            inner = load_parts(dataset, split, settings | {"fold": [0, settings["folds"]]})
+            longest = fixed | {"max_iter": settings["longest_run"]}
+            fixed = fixed | best_settings(inner.tune(row, longest, {}))
+        found = {
+            alpha: parts.precision_per_query(fits.embed(row.regularizer, fixed | {"alpha": alpha}))
+            for alpha in outwards(alphas)
+        }
+        scores = [found[alpha] for alpha in alphas]
         curves[name] = {
             "alphas": alphas,
             "precision": [float(each.mean()) for each in scores],
@@ -65,14 +73,16 @@ def plan(context: Context) -> list[Study]:
     alphas = _FULL_ALPHAS if full else _ALPHAS
     validated = alphas[_MAIN][2:-2] if full else alphas[_MAIN][::2]
     validation = {"fold": [0, profile.folds], "alphas": {_MAIN: validated}}
+    unpenalised = {"folds": profile.folds, "longest_run": profile.longest_run}
     for dataset in context.datasets("retrieval"):
-        seconds = kdml_seconds(shape_of(dataset, profile), fixed)
+        shape = shape_of(dataset, profile)
         for split in splits_of(dataset, profile):
             jobs = []
-            for own in (validation, {"alphas": alphas}):
+            for own in (validation, {"alphas": alphas, **unpenalised}):
                 settings: dict[str, Any] = {**row_limits(profile), "fixed": fixed, **own}
                 fits = sum(map(len, settings["alphas"].values()))
-                jobs.append(Job(sweep, dataset, split, _MAIN, settings, 1, fits, fits * seconds))
+                seconds = _METHODS[_MAIN].search_seconds(shape, fixed, fits, 1)
+                jobs.append(Job(sweep, dataset, split, _MAIN, settings, 2, fits, seconds))
             studies.append(Study(jobs))
     return studies
 
@@ -83,7 +93,8 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
     rows = "all" if profile.max_train is None else f"at most {profile.max_train:,}"
     caption = (
         f"Profile: {profile.name} ({rows} training rows, which are the gallery). K = "
-        f"{profile.n_components}, γ by the median rule. Means over splits.\nBands: ±1 deviation "
+        f"{profile.n_components}, γ by the median rule. Means over splits.\nPenalised fits are "
+        "converged; the other stops where validation rows score best.\nBands: ±1 deviation "
         "of the gain over no penalty. The paper's λ is α times the number of pairs."
     )
     for note in grid_end_notes("Best at an end of its range", _ends(outcomes)):

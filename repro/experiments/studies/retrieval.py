@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from repro.core.features.kernels import Matrix
 from repro.core.metrics import precision_at_k, precision_per_query
 from repro.core.sampling import fold
-from repro.core.search import Axis, Settings, Trial, best_settings, grid, search_by_axis
+from repro.core.search import Axis, Settings, Trial, Trials, best_settings, grid, search_by_axis
 from repro.data.dataset import Dataset
 from repro.data.splits import generator, split_count, split_rows
 from repro.experiments.engine.jobs import Job, Outcome, Result, Study, pack, task
@@ -41,14 +41,20 @@ class Parts(NamedTuple):
         self, method: Method, fixed: Settings, axes: dict[str, Axis], exhaustive: bool = False
     ) -> list[Trial]:
         """Search a method's settings, with the queries as validation rows."""
-        embed = method.embedder(self.X, self.y, self.queries)
+        stops, trials = method.stops(self.X, self.y, self.queries), list[Trial]()
 
         def score(trial: Settings) -> float:
-            return round(self.precision(embed(fixed | trial)), 4)
+            own = [
+                (trial | at, round(self.precision(rows), 4)) for at, rows in stops(fixed | trial)
+            ]
+            trials.extend(own)
+            return max(value for _, value in own)
 
-        if exhaustive:
-            return [(trial, score(trial)) for trial in grid(axes)]
-        return search_by_axis(axes, score)
+        if exhaustive or not axes:
+            Trials[Settings]().best(grid(axes), score)
+        else:
+            search_by_axis(axes, score)
+        return trials
 
 
 def load_parts(dataset: Dataset, split: int, settings: dict[str, Any]) -> Parts:
@@ -80,6 +86,7 @@ def evaluate(dataset: Dataset, split: int, method: str, settings: dict[str, Any]
         "per_query": pack(each),
         "chosen": settings["chosen"],
         "qualifier": embedded.qualifier,
+        "converged": embedded.converged,
     }
 
 
@@ -150,7 +157,8 @@ def _tuned_study(
             "axes": [[name, list(axis.values), axis.widen] for name, axis in own.items()],
             "exhaustive": profile.exhaustive,
         }
-        seconds = fits * method.seconds(inner, middle | shared)
+        kernels = len(own["width"].values) if "width" in own else 1
+        seconds = method.search_seconds(inner, middle | shared, fits, kernels)
         searches += [
             replace(
                 template,

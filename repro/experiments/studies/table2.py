@@ -3,6 +3,8 @@
 import json
 from collections import defaultdict
 
+import numpy as np
+
 from repro.core.search import at_grid_end
 from repro.experiments.engine.jobs import Outcome, Study
 from repro.experiments.methods.registry import METHODS
@@ -35,12 +37,14 @@ def _describe(cell: list[Outcome]) -> Line:
     line = summarise(cell, lambda outcome: outcome.results[-1]["precision"])
     among_test = summarise(cell, lambda outcome: outcome.results[-1]["among_test"])
     finals = [outcome.results[-1] for outcome in cell if not outcome.error]
+    said = [final["converged"] for final in finals if final.get("converged") is not None]
     return line | {
         "among_test_mean": among_test["mean"],
         "among_test_std": among_test["std"],
         "qualifier": "; ".join(sorted({final["qualifier"] for final in finals})),
         "settings": json.dumps([final["chosen"] for final in finals]),
         "at_grid_end": " ".join(sorted({name for outcome in cell for name in _ends(outcome)})),
+        "converged": float(np.mean(said)) if said else None,
     }
 
 
@@ -57,7 +61,9 @@ def kdml_note(profile: Profile) -> str:
     )
     return (
         "The KDML rows use the paper's loss on all pairs (no threshold, no output scaling), "
-        f"{sizes}and at most {profile.max_iter} iterations of L-BFGS."
+        f"{sizes}and L-BFGS. With SHN, SFN, VND or LDD it runs to convergence, and the CSV gives "
+        "the share of final fits that did. Plain KDML, DPP and Angle have no minimum, so their "
+        f"number of iterations is chosen on the validation rows, up to {profile.longest_run}."
     )
 
 

@@ -91,7 +91,7 @@ def plan(context: Context) -> list[Study]:
                     split,
                     name,
                     shared | {"alpha": _alpha(name)},
-                    revision=2,
+                    revision=3,
                     fits=2,
                     seconds=_seconds(name, size),
                     alone=True,
@@ -136,8 +136,8 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
     alphas = ", ".join(f"{_alpha(name):g} for {name[5:8]}" for name in list(_METHODS)[:3])
     notes = [
         f"Profile: {context.profile.name}. Seconds on one thread, with no other job running, from "
-        f"the raw rows until 5 iterations move the objective by at most {TOLERANCE:g} of itself "
-        "(and, for ADMM, its constraints hold to 1%). "
+        f"the raw rows until an iteration gains at most {TOLERANCE:g} of the objective's height "
+        "above its floor (for ADMM a tenth of that, with its constraints holding to 1%). "
         f"† stopped at {MAX_ITER} iterations. The CSV holds the objectives reached.",
         f"Mean ± deviation over {size.repeats} subsamples of at most {size.rows:,} training rows. "
         f"K = {size.n_components}, {size.n_features} Fourier features, γ by the median rule, "

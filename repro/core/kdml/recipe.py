@@ -1,0 +1,107 @@
+"""From a few numbers to a KDML problem and its start.
+
+With a given α and a penalty that leaves a minimum, the start and the preconditioner only decide
+how soon it is reached, and both come from the target's curvature.
+
+Any other fit stops early, and they are part of the model. The best α varies by orders of magnitude
+with the kernel's width, the regulariser and the numbers of rows and classes. The ridge of a
+regression onto the classes hardly does. So a fit with labels and a threshold starts from that
+regression, and takes the α at which the start's penalty is a fixed share of the loss's scale. Such
+a recipe carries over from a subsample to all rows. The paper's loss and listed pairs start from
+the principal directions instead.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.special import expit
+
+from repro.core.features.spaces import EPSILON
+from repro.core.kdml.starts import principal_start, regression_start, shrunk
+from repro.core.kdml.workspace import Workspace
+from repro.core.regularizers import Regularizer
+from repro.core.solvers.lbfgs import Functions
+from repro.core.solvers.problem import Problem
+from repro.core.targets.base import Target
+
+_PENALTY_SHARE = 0.004
+_APART = 6.0  # the squared distance of two classes near a usual minimum without a threshold
+
+
+@dataclass(frozen=True)
+class Recipe:
+    regularizer: Regularizer | None = None
+    alpha: float | None = None  # None derives it from the strength
+    size: int | str = "natural"  # K, or a rule: "half", "natural" or "padded"
+    threshold: float = 4.0
+    width: float = 1.0  # a factor on the kernel's γ
+    strength: float = 0.0  # in decades; 0 is a ridge of 0.1
+    max_iter: int = 0  # 0 stops at the start
+    tol: float = 1e-4
+    short: bool = False  # α was chosen for a fit that stops early
+
+    @property
+    def ridge(self) -> float:
+        return 0.1 * 10**self.strength
+
+    @property
+    def has_minimum(self) -> bool:
+        """Whether it names a problem with a minimum. Otherwise stopping early is part of it."""
+        bounded = self.regularizer is not None and self.regularizer.least is not None
+        return bounded and bool(self.alpha) and not self.short
+
+    def regresses(self, target: Target) -> bool:
+        """Whether the start is a regression, and so close to the solution."""
+        return self.threshold > 0 and target.has_goal
+
+    def n_components(self, target: Target) -> int:
+        if not isinstance(self.size, str):
+            return self.size
+        base = target.natural_size
+        sizes = {"half": base // 2, "natural": base, "padded": base + min(max(8, 2 * base), 128)}
+        return max(2, sizes[self.size])
+
+
+def pose(workspace: Workspace, recipe: Recipe) -> Problem:
+    """The problem, as far as it is known without a start."""
+    space, target = workspace.space, workspace.target
+    epsilon = recipe.ridge / workspace.n_rows if recipe.regresses(target) else EPSILON
+    # A threshold flattens the similar pairs' cost, until they spread out to where it is steeper.
+    stiffness = max(0.1, 2 * float(expit(-recipe.threshold)))
+    grouped = recipe.has_minimum and workspace.curvature is not None
+    return Problem(
+        space.data_term(target.loss(recipe.threshold, workspace.blocks)),
+        partial(space.preconditioner, epsilon=epsilon),
+        recipe.regularizer,
+        recipe.alpha or 0.0,
+        workspace.n_jobs,
+        adaptive=partial(workspace.grouped, stiffness) if grouped else None,
+    )
+
+
+def prepare(
+    workspace: Workspace, recipe: Recipe, start: Functions | None = None
+) -> tuple[Problem, Functions]:
+    """The whole problem and its start, unless one is given."""
+    problem, target, regularizer = pose(workspace, recipe), workspace.target, recipe.regularizer
+    size, apart = recipe.n_components(target), 2 * recipe.threshold
+    if start is None and problem.adaptive:
+        solve = workspace.grouped(1, 0)
+        start = regression_start(workspace, problem, size, solve, max(_APART, apart))
+        start = None if start is None else shrunk(problem, start)
+    elif start is None and recipe.regresses(target):
+        start = regression_start(workspace, problem, size, workspace.ridge(recipe.ridge), apart)
+    alpha = problem.alpha
+    if recipe.alpha is None and regularizer is not None:
+        if start is None:
+            usual = 10 ** regularizer.alpha_range[1] * 200 / workspace.n_rows
+            alpha = usual * 10 ** (2 * recipe.strength)
+        else:
+            gram = problem.gram(start)
+            growth = float(np.sum(regularizer.penalty(gram)[1] * gram)) / 2
+            alpha = _PENALTY_SHARE / max(growth, len(gram))
+    start = principal_start(workspace, size) if start is None else start
+    least = regularizer.least if regularizer and regularizer.least else 0.0
+    floor = target.floor(recipe.threshold) + alpha * least * start.shape[2]
+    return replace(problem, alpha=alpha, floor=floor), start

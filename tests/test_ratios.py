@@ -45,6 +45,8 @@ def test_a_measure_of_zero_meets_its_limit():
         ("% error", 3, 1, 3.2, 4),
         ("GB", 0.5, 0.1, 0.55, 0.7),
         ("evaluations", 40, 10, 44, 50),
+        ("× fewer evaluations", 10, 20, 9, 8),
+        ("% above", 0.2, 0, 0.4, 0.9),
     ],
 )
 def test_quality_memory_and_counts_are_guarded(unit, old, better, rounding, worse):

@@ -22,6 +22,8 @@ PORTABLE = {
     "% error": Guard(+1, 0, 0.5),
     "GB": Guard(+1, 0.2, 0.02),
     "evaluations": Guard(+1, 0.15, 2),
+    "× fewer evaluations": Guard(-1, 0.15, 0),
+    "% above": Guard(+1, 0, 0.5),  # an optimum
 }
 # These come from one round, so they get the allowance of the noisiest ratio, and a second.
 _ONE_ROUND = SLOWDOWN * (1 + MAX_NOISE) - 1

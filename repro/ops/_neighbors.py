@@ -41,6 +41,7 @@ def search(
         for part in blocks(len(rows), _GALLERY):
             products = queries @ rows[part].T
             _merge(products, norms[part], part.start, own[cut], query_codes[cut], row_codes, state)
+        _sort(*state[:2])
         last, runner_up = found.scores[cut, k - 1 :].T
         close = runner_up <= last + 32 * np.finfo(Z.dtype).eps * lengths
         doubtful = cut.start + np.flatnonzero(close & (last < (NEAR[Z.itemsize] - 1) * lengths))
@@ -52,6 +53,7 @@ def search(
         _merge(
             scores, np.zeros_like(norms), 0, own[asked], query_codes[asked], row_codes, (*state,)
         )
+        _sort(*state[:2])
         for array, redone in zip(found, state, strict=True):
             array[asked] = redone
 
@@ -78,12 +80,11 @@ def _merge(
     row_codes: np.ndarray,
     state: tuple,
 ) -> None:
-    """Merge a tile into each query's sorted list. Query i is gallery row ``own[i]``."""
+    """Merge a tile into each query's heap, worst first. Query i is gallery row ``own[i]``."""
     indices, scores, ties, tied_matches = state
-    last = scores.shape[1] - 1
     for i in range(len(products)):
         row, best, where = products[i], scores[i], indices[i]
-        worst = best[last]
+        worst = best[0]
         # Almost no tile improves a list, and almost no run within one: ask in vector loops.
         if not _any_within(row, norms, 0, len(row), worst):
             continue
@@ -96,17 +97,38 @@ def _merge(
                 if score > worst or left_out == own[i]:
                     continue
                 if score < worst:
-                    left_out = where[last]
-                    slot = last
-                    while slot > 0 and best[slot - 1] > score:
-                        best[slot], where[slot] = best[slot - 1], where[slot - 1]
-                        slot -= 1
-                    best[slot], where[slot] = score, first + j
-                    if best[last] < worst:
-                        worst, ties[i], tied_matches[i] = best[last], 0, 0
+                    left_out = where[0]
+                    _replace_root(where, best, len(best), first + j, score)
+                    if best[0] < worst:
+                        worst, ties[i], tied_matches[i] = best[0], 0, 0
                         continue
                 ties[i] += 1
                 tied_matches[i] += row_codes[left_out] == query_codes[i]
+
+
+@kernel
+def _replace_root(where: np.ndarray, best: np.ndarray, size: int, index: int, score: float) -> None:
+    """Of equal scores, that of the later row is the worse."""
+    slot = 0
+    while 2 * slot + 1 < size:
+        child = 2 * slot + 1
+        if child + 1 < size and (best[child + 1], where[child + 1]) > (best[child], where[child]):
+            child += 1
+        if (best[child], where[child]) <= (score, index):
+            break
+        best[slot], where[slot], slot = best[child], where[child], child
+    best[slot], where[slot] = score, index
+
+
+@kernel
+def _sort(indices: np.ndarray, scores: np.ndarray) -> None:
+    """Turn each heap into an ascending list."""
+    for i in range(len(scores)):
+        where, best = indices[i], scores[i]
+        for size in range(len(best) - 1, 0, -1):
+            index, score = where[size], best[size]
+            where[size], best[size] = where[0], best[0]
+            _replace_root(where, best, size, index, score)
 
 
 @kernel

@@ -59,6 +59,8 @@ class Kernel:
         def block(X: Matrix, _: int | None) -> np.ndarray:
             # Float64, since these rows are not centred. The copies are writable, as chi2 needs.
             left, right = X.astype(np.float64), landmarks.astype(np.float64)
+            if issparse(left) and issparse(right) and not callable(self.name):
+                left, right = _narrowed(left, right)
             values = np.ascontiguousarray(
                 pairwise_kernels(left, right, self.name, **options), dtype
             )
@@ -88,12 +90,23 @@ def _sparse_rbf(landmarks: Matrix, gamma: float, dtype: Any) -> Block:
 
     def block(X: Matrix, n_jobs: int | None) -> np.ndarray:
         rows = csr_matrix(X, dtype=float)
-        values = rbf_kernel(light(rows), right, gamma)
+        values = rbf_kernel(*_narrowed(light(rows), right), gamma)
         if guarded is not None:
             values *= guarded.rows(rows[:, heavy].toarray(), n_jobs)
         return np.ascontiguousarray(values, dtype)
 
     return block
+
+
+def _narrowed(*matrices: Matrix) -> tuple[Matrix, ...]:
+    """Without the columns that none uses, if those would be most of a product's cost."""
+    if matrices[0].shape[1] <= 10 * sum(each.nnz + 1 for each in matrices):
+        return matrices
+    used = np.unique(np.concatenate([[0], *(each.indices for each in matrices)]))
+    return tuple(
+        csr_matrix((m.data, np.searchsorted(used, m.indices), m.indptr), (m.shape[0], len(used)))
+        for m in matrices
+    )
 
 
 def center_of(X: Matrix) -> np.ndarray | None:

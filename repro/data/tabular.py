@@ -14,6 +14,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import StandardScaler, normalize
 
 from repro.data.dataset import DataError, Dataset, checksum
+from repro.data.sources.catalogue import SOURCES
 
 UCI_SETS = ("iris", "wine", "balance", "ionosphere", "spectfheart", "sonar")
 FEATURE_FILES = {"vgg16.npz": "VGG16", "resnet50.npz": "ResNet-50"}
@@ -117,9 +118,10 @@ def birds(folder: Path) -> Dataset:
 def _image_features(folder: Path, title: str, source: str, official: bool) -> Dataset:
     name = title.lower()
     file = next((file for file in FEATURE_FILES if (folder / file).exists()), "resnet50.npz")
+    fetch, features = (SOURCES[name].command(step, folder.parent) for step in ("fetch", "features"))
     if not (folder / file).exists() and any(path.is_dir() for path in folder.iterdir()):
-        raise FeaturesPending(f"{title} is left out until you run `repro data features {name}`")
-    remedy = f"run `repro data fetch {name}`, then `repro data features {name}`"
+        raise FeaturesPending(f"{title} is left out until you run `{features}`")
+    remedy = f"run `{fetch}`, then `{features}`"
     with _reading(folder / file, remedy), np.load(folder / file) as arrays:
         X, y = arrays["X"], arrays["y"]
         mask = arrays["is_train"].astype(bool) if official else None
@@ -143,7 +145,7 @@ def _image_features(folder: Path, title: str, source: str, official: bool) -> Da
 
 def r52(folder: Path) -> Dataset:
     path = folder / "r52.csv.gz"
-    with _reading(path, "run `repro data fetch r52`"):
+    with _reading(path, f"run `{SOURCES['reuters-r52'].command('fetch', folder.parent)}`"):
         table = pd.read_csv(path, dtype=str, keep_default_na=False, usecols=["label", "text"])
         if table.empty:
             raise ValueError("it has no rows")

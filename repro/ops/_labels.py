@@ -24,8 +24,12 @@ def as_labels(y: Any, name: str = "y") -> np.ndarray:
             f"{name} has missing labels (NaN, None or NA): {np.sum(missing):,} of {labels.size:,}, "
             f"the first at index {np.argmax(missing)}; leave those rows out"
         )
-    if plain.dtype.kind in "US":  # a list that mixes numbers and text is all text
-        return plain
+    if (
+        labels is not plain
+        and plain.dtype.kind == "U"
+        and any(not isinstance(each, str) for each in labels.flat)
+    ):
+        return plain  # a list that mixes numbers and text is all text
     return _unboxed(labels) if labels.dtype.hasobject else labels
 
 

@@ -80,9 +80,13 @@ def test_missing_labels_are_named(reader, labels):
 
 
 @pytest.mark.parametrize("reader", READERS)
-def test_a_list_of_numbers_and_text_is_refused(reader):
+def test_an_array_of_numbers_and_text_is_refused(reader):
     with pytest.raises(ValueError, match="cannot be compared: int and str"):
-        READERS[reader]([1, "1", "a"] * 10)
+        READERS[reader](np.array([1, "1", "a"] * 10, object))
+
+
+def test_a_list_of_numbers_and_text_is_text():
+    assert KRR().fit(X, [1, 2, "a"] * 10).classes_.tolist() == ["1", "2", "a"]
 
 
 @pytest.mark.parametrize("score", [precision_at_k, recall_at_k, map_at_r])

@@ -28,15 +28,21 @@ _METHOD = (
 
 def write_report(context: Context, store: Store) -> str:
     """Write ``README.md`` in the output folder, and return the verdicts as plain text."""
-    finished, sections = {}, []
-    for name in TARGETS:
-        target = load_target(name)
-        run = Run(target.plan(context), store)
+    runs = {name: Run(load_target(name).plan(context), store) for name in TARGETS}
+    page, finished, sections = context.out / "README.md", {}, []
+    earlier = page.read_text("utf-8") if page.exists() else None
+    for name, run in runs.items():
+        if earlier and run.pending() and f"## {name}\n\nNot run yet" not in earlier:
+            raise ValueError(
+                f"{page} has results of {name} that this version or data folder does not give; "
+                f"run `make {name}` with the same PROFILE, DATA and OUT, or delete that page"
+            )
+    for name, run in runs.items():
         if waiting := run.remaining().jobs:
             sections.append(f"## {name}\n\nNot run yet: `make {name}` has {waiting:,} jobs left.\n")
             continue
         finished[name] = run.outcomes()
-        target.render(context, finished[name])
+        load_target(name).render(context, finished[name])
         sections.append(_section(context.out, name))
     lines = judge(finished, context)
     if not lines:
@@ -62,9 +68,7 @@ def write_report(context: Context, store: Store) -> str:
         f"# Reproduction report\n\nProfile: {context.profile.name}. "
         "`make report` writes this page from the records beside it.\n"
     )
-    write_text(
-        context.out / "README.md", "\n".join([title, _section(context.out, "verdicts"), *sections])
-    )
+    write_text(page, "\n".join([title, _section(context.out, "verdicts"), *sections]))
     return text
 
 

@@ -99,7 +99,11 @@ class Baseline(KernelEmbedding):
         changes = [advice for name, advice in _REMEDIES.items() if hasattr(self, name)]
         advice = ", or ".join([*changes, "add columns that do"])
         warn_if_collapsed(
-            X, embedding, f"it found nothing that parts the classes; {advice}", negligible
+            self.feature_map_,
+            X,
+            embedding,
+            f"it found nothing that parts the classes; {advice}",
+            negligible,
         )
 
     def _rounding(self, X: Matrix) -> float:

@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from repro.core.features.kernels import Matrix, dense
-from repro.core.features.maps import FeatureMap
+from repro.core.features.maps import FeatureMap, LandmarkMap
 from repro.core.labels import as_labels, encode_labels
 from repro.core.metrics import NEGLIGIBLE
 from repro.ops._threads import thread_count
@@ -51,6 +51,7 @@ POSITIVE = Rule("a positive number", lambda value: _is_number(value) and value >
 NON_NEGATIVE = Rule("a number of at least 0", lambda value: _is_number(value) and value >= 0)
 COUNT = Rule("a positive integer", lambda v: isinstance(v, Integral) and POSITIVE.allows(v))
 
+_DECAYING = ("rbf", "laplacian", "chi2")
 _ROWS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
@@ -177,17 +178,28 @@ def _canonical(X: Matrix) -> Matrix:
     return rows
 
 
-def warn_if_collapsed(X: Matrix, Z: np.ndarray, cause: str, noise: float = NEGLIGIBLE) -> None:
-    """Warn if the rows ``X`` are embedded as ``Z`` at one point.
+def warn_if_collapsed(
+    feature_map: FeatureMap, X: Matrix, Z: np.ndarray, cause: str, noise: float = NEGLIGIBLE
+) -> None:
+    """Warn if the rows ``X`` are embedded as ``Z`` at one point, or all new rows would be.
 
     That is within ``noise``, or within rounding. ``cause`` says why, and what to change.
     """
     if np.array_equal(dense(X.min(axis=0)), dense(X.max(axis=0))):
         cause = "all rows of X are equal"
+    elif _too_narrow(feature_map, X):
+        cause = "the kernel is zero between different rows, as it will be for new ones; lower gamma"
     elif not is_point(Z, noise):
         return
     message = f"the embedding collapsed to a point, so the fit learned nothing: {cause}"
     warnings.warn(message, stacklevel=3)
+
+
+def _too_narrow(feature_map: FeatureMap, X: Matrix) -> bool:
+    if not isinstance(feature_map, LandmarkMap) or feature_map.kernel.name not in _DECAYING:
+        return False
+    values = feature_map.project(X[:: max(1, X.shape[0] // 32)], None, 1)
+    return bool(np.any(values < 1e-12) and np.all((values < 1e-12) | (values > 1 - 1e-3)))
 
 
 def probe(X: Matrix, embed: Callable[[Matrix], np.ndarray], noise: float) -> np.ndarray:

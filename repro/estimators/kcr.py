@@ -249,7 +249,7 @@ class KCR(ClassifierMixin, KernelEmbedding):
         cause = f"alpha={self.alpha_:.3g} outweighs the loss; lower alpha, or change the kernel"
         if len(sample) < 3:
             cause = "the sample lacks a similar or a dissimilar pair; raise max_samples"
-        warn_if_collapsed(rows, embedding, cause)
+        warn_if_collapsed(self.feature_map_, rows, embedding, cause)
         self._warn(solution)
         return self
 

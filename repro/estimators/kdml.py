@@ -83,9 +83,8 @@ class KDML(KernelEmbedding):
         The most iterations. With your own ``alpha`` and "shn", "sfn", "vnd" or "ldd", "auto"
         runs to convergence. Otherwise it is a short fit, of 15 to 200 iterations.
     tol : float, default=1e-4
-        The fit has converged once an iteration gains at most this share of the objective's height
-        above its floor, on average over the last two. The default ends well within 1% of the least
-        height.
+        The fit stops within about ``100 * tol`` of the objective's least height above its floor,
+        so by default within 1%.
     validation : {"rows", "classes"}, default="rows"
         What the search holds out. Use "classes" if you will search among unseen classes.
     warm_start : bool, default=False
@@ -223,7 +222,7 @@ class KDML(KernelEmbedding):
 
         Returns
         -------
-        self
+        self : object
             The fitted model.
         """
         rows, codes = self._check_labelled(X, y)
@@ -243,7 +242,7 @@ class KDML(KernelEmbedding):
 
         Returns
         -------
-        self
+        self : object
             The fitted model.
 
         Examples
@@ -276,7 +275,7 @@ class KDML(KernelEmbedding):
 
         Returns
         -------
-        ndarray of shape (n_pairs,)
+        chance : ndarray of shape (n_pairs,)
             The probabilities.
         """
         check_is_fitted(self)
@@ -300,7 +299,7 @@ class KDML(KernelEmbedding):
 
         Returns
         -------
-        ndarray of shape (n_pairs,)
+        similar : ndarray of shape (n_pairs,)
             True where ``pair_probability`` is above a half.
         """
         return self.pair_probability(A, B) > 0.5
@@ -314,9 +313,11 @@ class KDML(KernelEmbedding):
 
     def _fit(self, X: Matrix, target: Target) -> Self:
         asked = {name: getattr(self, name) for name in (*_CHOSEN, *_SPACE, *_PENALTY)}
-        asked["data"] = [X.shape[1], type(target).__name__]
+        asked["columns"] = X.shape[1]
         warm = (
-            self.warm_start and hasattr(self, "coef_") and self._unchanged(asked, *_SPACE, "data")
+            self.warm_start
+            and hasattr(self, "coef_")
+            and self._unchanged(asked, *_SPACE, "columns")
         )
         settings, rng = asked | (self._still_chosen(asked) if warm else {}), self._generator()
         request, seed = self._request(settings), int(rng.integers(2**31))
@@ -387,7 +388,7 @@ class KDML(KernelEmbedding):
         # Distances have the loss's scale. SHN nears a collapse too slowly to arrive within tol.
         noise = 0.03 if regularizer and regularizer.only_length and self.alpha_ else 1e-4
         advice = f"alpha={self.alpha_:.3g} may be too large; lower it, or " * bool(self.alpha_)
-        warn_if_collapsed(X, Z, f"{advice}try another kernel or gamma", noise)
+        warn_if_collapsed(self.feature_map_, X, Z, f"{advice}try another kernel or gamma", noise)
         ours = self.alpha == self.max_iter == "auto"
         if replace(tuned.recipe, alpha=self.alpha_, short=ours).has_minimum and not self.converged_:
             advice = "max_iter or tol" if solution.n_iter == tuned.recipe.max_iter else "alpha"

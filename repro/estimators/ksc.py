@@ -242,7 +242,7 @@ class KSC(KernelEmbedding):
             cause = "the kernel cannot tell the rows apart; raise gamma, or try another kernel"
         else:
             cause = f"every code is zero at l1={penalties.l1:.3g}; lower l1, l2 or alpha"
-        warn_if_collapsed(rows, probe(rows, self._codes, 0.0), cause, 0.0)
+        warn_if_collapsed(self.feature_map_, rows, probe(rows, self._codes, 0.0), cause, 0.0)
         self._warn_if_tol_was_missed()
         return self
 

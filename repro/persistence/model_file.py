@@ -3,7 +3,6 @@
 import json
 import os
 import warnings
-from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,13 +13,10 @@ from repro._version import __version__
 from repro.core.atomic import atomic_write
 from repro.persistence import state
 from repro.persistence.archive import Archive, write_arrays
+from repro.persistence.migrations import MIGRATIONS
 
 FORMAT = "orthokern model"
-FORMAT_VERSION = 1
-
-# MIGRATIONS[n] turns a header of format n into one of format n + 1. To change what a class
-# stores: raise FORMAT_VERSION, add the step here, and add fixtures beside the old ones.
-MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+FORMAT_VERSION = 2
 
 
 class ModelFileError(ValueError):

@@ -126,16 +126,16 @@ def test_auto_leaves_admm_room_for_its_factor(monkeypatch):
 @pytest.mark.parametrize("representation", ["rtr", "rff"])
 @pytest.mark.parametrize("regularizer", ["sfn", "vnd", "ldd"])
 @pytest.mark.parametrize("alpha", [1e-8, 1.5e-3, 1.0])
-def test_admm_ends_within_a_percent_of_lbfgs(representation, regularizer, alpha):
+def test_admm_ends_within_a_percent_of_lbfgs_above_the_floor(representation, regularizer, alpha):
     digits, labels = (part[:120] for part in load_digits(return_X_y=True))
     model = KDML(
         8, regularizer=regularizer, alpha=alpha, representation=representation, n_features=100
     )
     model.set_params(**PAPER | {"gamma": 5e-4})
-    expected = model.fit(digits, labels).objective_
-    assert model.set_params(solver="admm").fit(digits, labels).objective_ == pytest.approx(
-        expected, rel=0.01
-    )
+    floor = np.log(2) / 2 + 8 * alpha * {"sfn": 0, "vnd": -1, "ldd": 1}[regularizer]
+    expected = model.fit(digits, labels).objective_ - floor
+    found = model.set_params(solver="admm").fit(digits, labels).objective_ - floor
+    assert found == pytest.approx(expected, rel=0.01)
 
 
 def test_admm_v_step_solves_its_linear_system():

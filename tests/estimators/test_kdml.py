@@ -16,9 +16,11 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from repro import KDML, precision_at_k
 from repro.core.features import spaces
+from repro.core.features.copies import copy_groups
 from repro.core.kdml import workspace as kdml
 from repro.core.metrics import nearest
 from repro.core.targets import base, classes
+from repro.core.targets.pairs import Pairs
 
 y = np.arange(60) % 3
 X = np.random.default_rng(0).standard_normal((60, 4)) + 1.5 * np.eye(4)[y]
@@ -273,6 +275,59 @@ def test_a_warm_start_carries_over_to_other_rows(representation):
     cold = clone(model).set_params(max_iter=1)
     model.fit(X, y).set_params(max_iter=1, warm_start=True)
     assert model.fit(X[:45], y[:45]).objective_ < cold.fit(X[:45], y[:45]).objective_
+
+
+@pytest.mark.parametrize(
+    "change", [{"kernel": "laplacian"}, {"regularizer": "vnd"}, {"threshold": 0.0}, {"gamma": 1e-4}]
+)
+def test_a_warm_start_keeps_a_choice_only_while_its_grounds_stand(change):
+    model = KDML(warm_start=True).fit(30 * X, y)
+    before = model.gamma_, model.alpha_, len(model.trials_)
+    assert (model.fit(30 * X, y).gamma_, model.alpha_, len(model.trials_)) == before
+    model.set_params(**change).fit(30 * X, y)
+    assert model.alpha_ != before[1]
+    if "kernel" in change:
+        np.testing.assert_array_equal(model.coef_, clone(model).fit(30 * X, y).coef_)
+    elif "gamma" not in change:
+        assert model.gamma_ == before[0]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_copies_of_a_row_stay_on_one_side_of_the_inner_splits(form, monkeypatch):
+    monkeypatch.undo()  # two folds would hold out too few rows to tell chance
+    rng = np.random.default_rng(0)
+    rows = form(np.tile(rng.standard_normal((40, 4)), (4, 1)))
+    labels = np.tile(rng.integers(0, 2, 40), 4)
+    assert max(trial["score"] for trial in KDML().fit(rows, labels).trials_) < 0.75
+    pairs = np.transpose(np.triu_indices(160, 1))
+    target = Pairs.checked(pairs, labels[pairs[:, 0]] == labels[pairs[:, 1]], 160)
+    folds = target.folds(False, lambda some: copy_groups(rows[some]), rng)
+    assert {len(set(fold.fitted % 40) & set(fold.held_out % 40)) for fold in folds} == {0}
+
+
+def test_reversed_rows_give_the_same_signs():
+    rows = X + np.outer(y, [4, 0, 1, 0]) ** 2
+    forward, backward = (fixed(n_components=2).fit(rows[::way], y[::way]) for way in (1, -1))
+    assert (np.sum(forward.transform(rows) * backward.transform(rows), axis=0) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"regularizer": "shn", "alpha": 1e6}, "alpha=1e[+]06 may be too large"),
+        ({"regularizer": "shn", "alpha": 1.0, "threshold": 0.0}, "alpha=1 may be too large"),
+        ({"gamma": 1e6}, "lower gamma"),
+    ],
+)
+def test_a_fit_that_learned_nothing_says_why(settings, cause):
+    with pytest.warns(UserWarning, match=f"learned nothing.*{cause}"):
+        fixed(**settings).fit(X, y)
+
+
+def test_equal_rows_come_out_equal():
+    with pytest.warns(UserWarning, match="all rows of X are equal"):
+        embedding = KDML(normalize=True).fit_transform(np.ones((30, 4)), y[:30])
+    assert np.ptp(embedding, axis=0).max() == 0
 
 
 def test_held_out_classes_keep_what_unseen_classes_need():

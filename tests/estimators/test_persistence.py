@@ -150,7 +150,7 @@ def spoil_indices(_, arrays):
 
 
 REFUSED = {
-    "version 2.*newer.*upgrade": set_in_header("format_version", value=2),
+    "version 99.*newer.*upgrade": set_in_header("format_version", value=99),
     "class 'pathlib.Path'": set_in_header("model", "class", value="pathlib.Path"),
     "replace KDML.transform": set_in_header("model", "attributes", "transform", value=1),
     "model.coef_ is missing": lambda _, arrays: arrays.pop("model.coef_"),

@@ -153,6 +153,19 @@ def test_a_kdml_row_is_the_estimator_with_the_papers_loss():
     np.testing.assert_allclose(*lengths, atol=0.02 * lengths[0].max())
 
 
+def test_a_row_without_a_minimum_is_scored_along_one_run():
+    parts, row = (
+        retrieval.load_parts(tabular.uci("wine"), 0, {"rows": [None, None]}),
+        METHODS["KDML"],
+    )
+    fixed = {"n_components": 3, "width": 1.0, "max_iter": 16}
+    trials = parts.tune(row, fixed, {})
+    assert [settings["max_iter"] for settings, _ in trials] == [1, 2, 3, 4, 6, 8, 11, 16]
+    embed = row.embedder(parts.X, parts.y, parts.queries)
+    for settings, score in trials:
+        assert score == pytest.approx(parts.precision(embed(fixed | settings)), abs=1e-4)
+
+
 def test_the_paper_profile_declares_the_whole_protocol(tmp_path):
     context = Context(PROFILES["paper"], write_cars(tmp_path), tmp_path)
     rows: list[Method] = [METHODS["KDML-VND-RTR"], METHODS["KDML-VND-RFF"]]

@@ -1,7 +1,7 @@
 """The one way to fit KDML. The estimator, its search and the tables all go through it."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -56,7 +56,10 @@ class Fitter:
         callback: Callback | None = None,
     ) -> Fit:
         """``earlier`` is a model to continue from: its feature map and coefficients."""
-        kept = self._use(basis.scaled(recipe.width))
+        barrier = recipe.has_minimum and bool(
+            recipe.regularizer and recipe.regularizer.needs_full_rank
+        )
+        kept = self._use(replace(basis.scaled(recipe.width), barrier=barrier))
         problem, start = prepare(kept.workspace, recipe, kept.path.start(recipe))
         if earlier and earlier[1].shape[1] == start.shape[2]:
             carried = carried_over(kept.workspace, *earlier)

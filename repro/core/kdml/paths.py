@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from repro.core.kdml.recipe import Recipe, pose
-from repro.core.kdml.starts import padded, principal_axes
+from repro.core.kdml.starts import principal_axes
 from repro.core.kdml.workspace import Workspace
 from repro.core.solvers.lbfgs import Functions, Solution
 from repro.core.solvers.problem import Problem
@@ -41,7 +41,7 @@ class Path:
             self._minima.appendleft(_Minimum(recipe, solution.functions, height))
 
     def start(self, recipe: Recipe) -> Functions | None:
-        """None if no minimum is near enough to be better than a cold start."""
+        """None if no minimum is near enough to beat a cold start. It may have too few functions."""
         if not recipe.has_minimum:
             return None
         workspace, target = self._workspace, self._workspace.target
@@ -54,8 +54,6 @@ class Path:
             if had == size and abs(away) <= _REACH and (away <= 0 or height < _CROWDED):
                 line.setdefault(away, functions)
             elif away == 0 and had >= min(size, target.natural_size):
-                if functions.shape[2] < size:  # it had room for the whole goal
-                    return padded(workspace, problem, functions, size)
                 axes = principal_axes(workspace, functions)[1][:, ::-1][:, :size]
                 return functions @ axes.astype(functions.dtype)
         nearest = sorted(line, key=abs)[:2]

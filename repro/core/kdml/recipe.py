@@ -18,7 +18,7 @@ import numpy as np
 from scipy.special import expit
 
 from repro.core.features.spaces import EPSILON
-from repro.core.kdml.starts import principal_start, regression_start, shrunk
+from repro.core.kdml.starts import padded, principal_start, regression_start, start_near_minimum
 from repro.core.kdml.workspace import Workspace
 from repro.core.regularizers import Regularizer
 from repro.core.solvers.lbfgs import Functions
@@ -26,6 +26,7 @@ from repro.core.solvers.problem import Problem
 from repro.core.targets.base import Target
 
 _PENALTY_SHARE = 0.004
+_FEW_ROWS = 1000
 _APART = 6.0  # the squared distance of two classes near a usual minimum without a threshold
 
 
@@ -87,11 +88,10 @@ def prepare(
     problem, target, regularizer = pose(workspace, recipe), workspace.target, recipe.regularizer
     size, apart = recipe.n_components(target), 2 * recipe.threshold
     if start is None and problem.adaptive:
-        solve = workspace.grouped(1, 0)
-        start = regression_start(workspace, problem, size, solve, max(_APART, apart))
-        start = None if start is None else shrunk(problem, start)
+        start = start_near_minimum(workspace, problem, size, max(_APART, apart))
     elif start is None and recipe.regresses(target):
-        start = regression_start(workspace, problem, size, workspace.ridge(recipe.ridge), apart)
+        start = regression_start(workspace, size, workspace.ridge(recipe.ridge), apart)
+    start = None if start is None else padded(workspace, problem, start, size)
     alpha = problem.alpha
     if recipe.alpha is None and regularizer is not None:
         if start is None:
@@ -104,4 +104,8 @@ def prepare(
     start = principal_start(workspace, size) if start is None else start
     least = regularizer.least if regularizer and regularizer.least else 0.0
     floor = target.floor(recipe.threshold) + alpha * least * start.shape[2]
-    return replace(problem, alpha=alpha, floor=floor), start
+    # Too few functions bring saddles, and a rough preconditioner plateaus. Either can pass for
+    # the end, so such a fit looks longer, and so does one that is small enough to afford it.
+    plain = problem.adaptive and not recipe.threshold and start.shape[2] >= target.natural_size
+    caution = (1 if plain else 5) * (1 if workspace.n_rows > _FEW_ROWS else 10)
+    return replace(problem, alpha=alpha, floor=floor, caution=caution), start

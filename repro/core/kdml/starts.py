@@ -8,7 +8,8 @@ from repro.core.solvers.lbfgs import Functions, Precondition
 from repro.core.solvers.problem import Problem
 
 _PADDING = 0.1  # the length of an added principal direction, relative to a regressed one's
-_PADDED_VARIANCE = 0.01  # the most that they add, where the fit will run to its minimum
+_SPARE = 16
+_PADDED_VARIANCE = 0.005  # the most that they add, where the fit will run to its minimum
 
 
 def principal_start(workspace: Workspace, size: int) -> Functions:
@@ -17,9 +18,9 @@ def principal_start(workspace: Workspace, size: int) -> Functions:
 
 
 def regression_start(
-    workspace: Workspace, problem: Problem, size: int, solve: Precondition, distance: float
+    workspace: Workspace, size: int, solve: Precondition, distance: float
 ) -> Functions | None:
-    """Regress onto the target's goal, and put dissimilar rows at this squared distance.
+    """At most ``size`` functions that regress onto the goal, with this squared distance apart.
 
     Returns None if there is no goal, or if the features say nothing about it.
     """
@@ -32,12 +33,26 @@ def regression_start(
     if not len(kept):
         return None
     scale = np.sqrt(distance / 2 * goal.variance / variances[kept].sum())
-    functions = functions @ (directions[:, kept] * scale).astype(functions.dtype)
-    return functions if len(kept) == size else padded(workspace, problem, functions, size)
+    return functions @ (directions[:, kept] * scale).astype(functions.dtype)
 
 
-def shrunk(problem: Problem, functions: Functions) -> Functions:
-    """Halved for as long as that takes more off the penalty than the whole loss could grow by."""
+def start_near_minimum(
+    workspace: Workspace, problem: Problem, size: int, distance: float
+) -> Functions | None:
+    """A regression by the preconditioner itself: again, if the penalty calls for a stiffer one."""
+    assert problem.adaptive is not None
+    first = problem.adaptive(0.0, np.inf)
+    if (functions := regression_start(workspace, size, first, distance)) is None:
+        return None
+    functions = _shrunk(problem, functions)
+    if (solve := problem.adaptive(problem.curvature(functions), np.inf)) == first:
+        return functions
+    smoother = regression_start(workspace, size, solve, distance)
+    return functions if smoother is None else _shrunk(problem, smoother)
+
+
+def _shrunk(problem: Problem, functions: Functions) -> Functions:
+    """Halved for as long as that takes more off the penalty than the loss is likely to grow by."""
     assert problem.regularizer is not None
     gram, penalty, scale = problem.gram(functions), problem.regularizer.penalty, 1.0
     while problem.alpha * (penalty(gram * scale**2)[0] - penalty(gram * scale**2 / 4)[0]) > 0.1:
@@ -53,21 +68,50 @@ def principal_axes(workspace: Workspace, functions: Functions) -> tuple[np.ndarr
 
 def padded(workspace: Workspace, problem: Problem, functions: Functions, size: int) -> Functions:
     """Fill up with short principal directions, orthogonal to the functions, as the rank allows."""
-    have, gram, extra = functions.shape[2], problem.gram(functions), workspace.principal(size)
-    overlap = np.linalg.lstsq(gram, problem.inner_products(functions, extra), rcond=None)[0]
-    extra = extra - functions @ overlap.astype(functions.dtype)
+    if not (wanted := size - functions.shape[2]):
+        return functions
+    # On the way to a minimum any directions will do, and a few are found sooner than all.
+    if problem.adaptive and (few := wanted + _SPARE) < size:
+        filled = _beside(workspace, problem, functions, workspace.principal(few), wanted)
+        if filled.shape[2] == size and workspace.principal(few).shape[2] == few:
+            return filled
+    extra = workspace.principal(size)
+    return _beside(
+        workspace, problem, functions, extra, max(0, extra.shape[2] - functions.shape[2])
+    )
+
+
+def _beside(
+    workspace: Workspace, problem: Problem, functions: Functions, extra: Functions, room: int
+) -> Functions:
+    have, gram = functions.shape[2], problem.gram(functions)
+
+    def orthogonal(others: Functions) -> Functions:
+        overlap = np.linalg.lstsq(gram, problem.inner_products(functions, others), rcond=None)[0]
+        return others - functions @ overlap.astype(functions.dtype)
+
+    extra = orthogonal(extra)
     lengths, directions = np.linalg.eigh(problem.gram(extra))
     clear = lengths > 0.01
     basis = directions[:, clear] / np.sqrt(lengths[clear])
-    values = workspace.space.sample_values(extra)
-    spread = values @ basis
-    spread -= spread.mean(axis=0)
-    room = max(0, extra.shape[2] - have)
-    basis = basis @ np.linalg.eigh(spread.T @ spread)[1][:, ::-1][:, :room]
+    values = workspace.space.sample_values(extra) @ basis
+    values -= values.mean(axis=0)
+    basis = basis @ np.linalg.eigh(values.T @ values)[1][:, ::-1][:, :room]
     basis *= _PADDING * np.sqrt(np.trace(gram) / have)
-    if problem.adaptive and room:
-        basis *= min(1, (_PADDED_VARIANCE / (np.var(values @ basis, axis=0).sum() or 1)) ** 0.5)
-    return np.concatenate([functions, extra @ basis.astype(functions.dtype)], axis=2)
+    extra = extra @ basis.astype(functions.dtype)
+    if problem.adaptive and extra.size:
+        # Where the loss has no use for a function, the penalty wants one that hardly varies over
+        # the rows. Without a part of that kind, it would shrink to a saddle at 0 on the way.
+        noise = workspace.generator().standard_normal(extra.shape[1:], extra.dtype)
+        quiet = orthogonal(problem.adaptive(problem.curvature(functions), np.inf)(noise))
+        quiet /= np.sqrt(np.abs(problem.gram(quiet).diagonal())).astype(quiet.dtype) + 1e-30
+        extra = _faint(workspace, extra) + _faint(workspace, quiet)
+    return np.concatenate([functions, extra], axis=2)
+
+
+def _faint(workspace: Workspace, functions: Functions) -> Functions:
+    variance = float(workspace.space.sample_values(functions).var(axis=0).sum())
+    return functions * (_PADDED_VARIANCE / max(variance, _PADDED_VARIANCE)) ** 0.5
 
 
 def carried_over(

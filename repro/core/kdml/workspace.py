@@ -26,6 +26,7 @@ EXACT_ROWS = 20_000  # beyond this, "auto" takes landmarks, and the loss goes bl
 _USUAL_SHIFT = 1e-6  # a penalty's curvature near its best α, over the mean of k(x, x)
 _USUAL_HEIGHT = 2e-3  # of the objective above its floor, there
 _SHIFT_STEP = 30
+_RANK_ROWS = 200
 
 
 def choose_representation(representation: str, n_rows: int, solver: str = "lbfgs") -> str:
@@ -49,6 +50,7 @@ class Basis:
     n_features: int = 0
     seed: int = 0
     solver: str = "lbfgs"
+    barrier: bool = False  # the fit runs to the minimum of a penalty that keeps G from losing rank
 
     def scaled(self, width: float) -> "Basis":
         return replace(self, kernel=self.kernel.scaled(width))
@@ -73,7 +75,11 @@ class Workspace:
         self.space: Space
         # ADMM needs an orthonormal basis. In the dual space its rounds amplify rounding along
         # the Gram matrix's null space, which repeated rows make, until they diverge.
+        # A barrier drives spare functions there too, if the kernel itself has a low rank.
         dual = basis.solver != "admm"
+        affordable = chosen == "rtr" == choose_representation("auto", n_rows, "admm")
+        if basis.barrier and affordable and _has_low_rank(X, kernel, dtype):
+            dual, dtype = False, "float64"
         if chosen == "rtr" and not uses_input(X, kernel) and dual:
             self.space = exact_space(X, kernel, dtype, n_jobs)
             return
@@ -95,12 +101,13 @@ class Workspace:
     def grouped(self, stiffness: float, curvature: float, height: float = 1.0) -> Precondition:
         """The preconditioner that knows the target's curvature, times ``stiffness``.
 
-        It does as well when the penalty's ``curvature`` is many times off, so a path of α shares
-        one factor. Whole groups move the more freely, the less the objective's ``height`` is.
+        It does as well with a shift many times the penalty's ``curvature``, so a path of α shares
+        one factor. Under half of it, steps would overshoot where the objective cannot see them,
+        along a kernel's null space. Whole groups move the more freely, the less the ``height`` is.
         """
         assert self.curvature is not None
         usual = _USUAL_SHIFT * self.space.scale
-        shift = usual * _rounded_down(curvature / stiffness / usual, _SHIFT_STEP)
+        shift = usual * _rounded_down(_SHIFT_STEP / 2 * curvature / stiffness / usual, _SHIFT_STEP)
         softness = 1 / _rounded_down(_USUAL_HEIGHT * stiffness / max(height, 1e-6), 4)
         if shift not in self._factored:
             self._factored = {shift: cache(self.space.grouped(self.curvature, shift))}
@@ -118,6 +125,15 @@ class Workspace:
         zero = self.space.zeros(values(slice(0, 1)).shape[1])
         loss = [term(slice(None))] if self.blocks is None else list(map(term, self.blocks))
         return solve(self.space.data_term(loss)(zero)[1])
+
+
+def _has_low_rank(X: Matrix, kernel: Kernel, dtype: str) -> bool:
+    if uses_input(X, kernel):
+        return False
+    rng = np.random.default_rng(0)  # an exact map draws nothing
+    rows = np.arange(X.shape[0])[:: max(1, X.shape[0] // _RANK_ROWS)]
+    features = fit_features(kernel.take(X, rows, rows), kernel, "rtr", 0, rng, dtype, 1)
+    return features.width < 0.75 * len(rows)
 
 
 def _rounded_down(ratio: float, step: float) -> float:

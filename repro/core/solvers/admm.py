@@ -35,7 +35,7 @@ def solve_admm(
         if callback is not None and callback(state.W, values[-1]):
             return Solution(best, lowest, iteration, False)
         feasible = residuals[-1] <= tol**0.5
-        if feasible and converged(values, tol / 10, problem.floor):  # its steps are short
+        if feasible and converged(values, tol / 20, problem.floor):  # its steps are short
             return Solution(best, lowest, iteration, True)
         if len(residuals) > _PATIENCE and not feasible and residuals[-1] > 0.9 * residuals[0]:
             state.rho *= 2

@@ -36,11 +36,16 @@ def pairing(gradient: np.ndarray, functions: Functions) -> float:
 
 
 def converged(values: list[float], tol: float, floor: float | None) -> bool:
-    """Whether the last 2 iterations moved the objective by ``tol`` each of its height, at most.
+    """Whether the objective is within about ``100·tol`` of its least height above the floor.
 
-    Without a floor: whether the last 5 together moved it by at most ``tol`` of itself.
+    What is left to gain is seldom more than the last third of the iterations gained, however
+    slowly they converge. A few iterations say less, and so must have gained less.
+    Without a floor: whether the last 5 moved it by at most ``tol`` of itself.
     """
-    window, room = (5, tol * values[-1]) if floor is None else (2, 2 * tol * (values[-1] - floor))
+    window, room = 5, tol * values[-1]
+    if floor is not None:
+        window = max(2, (len(values) - 1) // 3)
+        room = 10 * min(window, 5) * tol * (values[-1] - floor)
     recent = values[-window - 1 :]
     return len(values) > window and max(recent) - min(recent) <= abs(room) < np.inf
 

@@ -22,6 +22,7 @@ class Problem:
     floor: float | None = None  # what the objective cannot go below, where that is known
     # A better preconditioner, given c and the objective's height above the floor.
     adaptive: Callable[[float, float], Precondition] | None = None
+    caution: float = 1.0  # L-BFGS divides its tolerance by this
 
     def inner_products(self, left: Functions, right: Functions) -> np.ndarray:
         return matmul(left[0].T, right[-1], self.n_jobs).astype(np.float64)
@@ -40,6 +41,12 @@ class Problem:
         assert self.regularizer is not None
         gram = self.gram(functions)
         return self.regularizer.penalty(gram) if np.isfinite(gram).all() else (np.inf, gram)
+
+    def curvature(self, functions: Functions) -> float:
+        """The penalty's, at these functions."""
+        if self.regularizer is None or not self.alpha:
+            return 0.0
+        return self.alpha * self.regularizer.curvature(self.gram(functions))
 
     def objective(self, functions: Functions) -> tuple[float, np.ndarray]:
         if self.regularizer is None or not self.alpha:
@@ -69,7 +76,7 @@ class Problem:
 def solve_lbfgs(
     problem: Problem, start: Functions, max_iter: int, tol: float, callback: Callback | None = None
 ) -> Solution:
-    curvature = 2 * problem.alpha if problem.regularizer else 0.0
-    if problem.regularizer and problem.alpha and problem.floor is not None:
-        curvature = problem.alpha * problem.regularizer.curvature(problem.gram(start))
+    # Sparse coding and the baselines give no floor, and take SHN's curvature for any penalty.
+    curvature = 2 * problem.alpha if problem.floor is None else problem.curvature(start)
+    tol /= problem.caution
     return problem.descend(problem.objective, start, curvature, max_iter, tol, callback)

@@ -28,7 +28,7 @@ from repro.experiments.profiles import Profile
 
 TOLERANCE = 1e-4
 _PATIENCE = 300  # iterations, for a fit that runs to its minimum
-_COLD, _WARM = 20, 12  # about how many it takes from a regression, and along a path
+_COLD, _WARM = 16, 10  # about how many it takes from a regression, and along a path
 _STOPS = 8
 
 

@@ -136,8 +136,8 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
     alphas = ", ".join(f"{_alpha(name):g} for {name[5:8]}" for name in list(_METHODS)[:3])
     notes = [
         f"Profile: {context.profile.name}. Seconds on one thread, with no other job running, from "
-        f"the raw rows until an iteration gains at most {TOLERANCE:g} of the objective's height "
-        "above its floor (for ADMM a tenth of that, with its constraints holding to 1%). "
+        f"the raw rows until the solver stops by itself at tol = {TOLERANCE:g}, about 1% of the "
+        "objective's height above its floor (ADMM's constraints must also hold to 1%). "
         f"† stopped at {MAX_ITER} iterations. The CSV holds the objectives reached.",
         f"Mean ± deviation over {size.repeats} subsamples of at most {size.rows:,} training rows. "
         f"K = {size.n_components}, {size.n_features} Fourier features, γ by the median rule, "

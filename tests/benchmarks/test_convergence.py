@@ -1,7 +1,7 @@
 """How soon KDML reaches its minimum: beside the release, along a path of α, and by ADMM.
 
 A height is the objective less its floor. The least height is that of a fit run on to a
-tolerance ten times finer.
+tolerance 30 times finer.
 """
 
 import json
@@ -59,7 +59,7 @@ def default_fit(X, y, settings):
     assert model.converged_
     ((problem, solution),) = ends
     with blas_threads(1):
-        least = solve_lbfgs(problem, solution.functions, 100, 1e-5).objective - problem.floor
+        least = solve_lbfgs(problem, solution.functions, 100, 3e-6).objective - problem.floor
     return seconds, trace, problem.floor, least
 
 
@@ -88,7 +88,9 @@ def test_beside_the_release(record, release, tmp_path):
     job = "Those 12 fits"
     record(job, "the release, geometric mean", gmean(fewer), at_least=5, unit="× fewer evaluations")
     record(job, "default fits, against the release, geometric mean", gmean(faster), at_least=3)
-    record(job, "the worst default fit, above the least height", max(gaps), at_most=1, unit="%")
+    record(
+        job, "the worst default fit, above the least height", max(gaps), at_most=1, unit="% above"
+    )
 
 
 @pytest.mark.long
@@ -123,4 +125,6 @@ def test_admm(record, name):
         _, trace, floor, _ = default_fit(X, y, settings)
         height = KDML(**settings, solver="admm").fit(X, y).objective_ - floor
         job, gap = f"ADMM, {regularizer.upper()} on 1,200 rows of", height / trace[-1][1] - 1
-        record(f"{job} {DATASETS[name]}", "above L-BFGS's height", 100 * gap, at_most=1, unit="%")
+        record(
+            f"{job} {DATASETS[name]}", "above L-BFGS's height", 100 * gap, at_most=1, unit="% above"
+        )

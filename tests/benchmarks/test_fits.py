@@ -12,8 +12,10 @@ from sklearn.neighbors import NearestNeighbors, NeighborhoodComponentsAnalysis
 from threadpoolctl import threadpool_limits
 
 from repro import KDML, precision_at_k
-from repro.core.features.spaces import EPSILON
+from repro.core.kdml.recipe import Recipe, prepare
 from repro.core.kdml.workspace import Basis, Workspace
+from repro.core.regularizers import REGULARIZERS
+from repro.core.solvers.preconditioners import grouped_rows
 from repro.core.targets import classes
 from repro.experiments.methods.method import Embedded, median_kernel
 from repro.experiments.studies.retrieval import load_parts
@@ -112,7 +114,7 @@ def test_kdml_on_cars(record, monkeypatch):
 
     parts = load_parts(dataset_named("cars"), 0, {"rows": [None, None]})
     (n, d), size, alpha, kernel = parts.X.shape, 200, 1e-10, median_kernel(parts.X)
-    model = KDML(size, alpha=alpha, gamma=kernel.gamma, threshold=0.0, normalize=False, max_iter=30)
+    model = KDML(size, alpha=alpha, gamma=kernel.gamma, threshold=0.0, normalize=False)
     model.fit(parts.X[:1500], parts.y[:1500] % 5)  # load the compiled code
     evaluations, original = [], classes.all_pairs_loss
     monkeypatch.setattr(classes, "all_pairs_loss", lambda *a: evaluations.append(1) or original(*a))
@@ -121,17 +123,15 @@ def test_kdml_on_cars(record, monkeypatch):
     job = "KDML on Cars, K = 200, RTR"
     square = parts.X[:4000].copy()
     rate = 2 * 4000 * d * n / min(timed(lambda: square @ parts.X.T)[0] for _ in range(3))
-    flops = n * n * (d + n / 3 + size * (8 + 2 * model.n_iter_ + 3 * len(evaluations)))
+    flops = n * n * (d + n / 3 + size * (12 + 2 * model.n_iter_ + 3 * len(evaluations)))
     record(job, "wall time", seconds, unit="s")
-    record(job, "time inside products and factorisations", 100 * share, at_least=70, unit="%")
+    record(job, "time inside products and factorisations", 100 * share, at_least=85, unit="%")
     record(job, "the same work at BLAS's best rate", 100 * flops / rate / seconds, unit="%")
 
     def set_up():
         with blas_threads(1):
             workspace = Workspace(parts.X, classes.Classes(parts.y), Basis(kernel), None)
-            start = workspace.principal(size)
-            workspace.space.preconditioner(0)(start[0])
-        return start[0]
+            return prepare(workspace, Recipe(REGULARIZERS["sfn"], alpha, size, 0.0))[1][0]
 
     # PyTorch's L-BFGS has no preconditioner, so it gets ours as a change of variables, made
     # outside its time. It is charged only our own time for the Gram matrix, factor and start.
@@ -139,12 +139,14 @@ def test_kdml_on_cars(record, monkeypatch):
     factor = cholesky(
         rbf_gram(parts.X.astype(float), None, kernel.gamma) + 1e-8 * np.eye(n), lower=True
     )
-    scaling = cholesky((factor.T @ factor / n + EPSILON * np.eye(n)).astype("f"))
+    weighted = grouped_rows([factor], *classes.Classes(parts.y).curvature())(0)
+    scaling = cholesky(weighted.T @ weighted + 1e-6 * np.eye(n)).astype("f")
     basis = solve_triangular(scaling, factor.T.astype("f"), trans="T").T
     first = (scaling @ (factor.T @ start)).astype("f")
-    peer, value = seconds_to_reach(model.objective_, basis, scaling, first, parts.y, alpha)
-    assert value <= model.objective_
-    record(job, "PyTorch, to the same objective", (shared + peer) / seconds, at_least=2.5)
+    goal = model.objective_ + 0.01 * (model.objective_ - np.log(2) / 2)
+    peer, value = seconds_to_reach(goal, basis, scaling, first, parts.y, alpha)
+    assert value <= goal
+    record(job, "PyTorch, to within 1% of the same height", (shared + peer) / seconds, at_least=2.5)
 
     fourier = model.set_params(representation="rff", n_features=4096)
     record(

@@ -47,7 +47,7 @@ def test_rff_project(compare, d, at_least, at_most):
 
 
 @pytest.mark.parametrize(
-    ("n", "size", "at_least", "at_most"), [(4000, 50, 10, None), (8144, 200, 5, 1.3)]
+    ("n", "size", "at_least", "at_most"), [(4000, 50, 10, None), (8144, 200, 5, 1.15)]
 )
 def test_kdml_loss_grad(compare, n, size, at_least, at_most):
     torch = pytest.importorskip("torch")

@@ -3,8 +3,8 @@
 import ctypes
 import os
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -19,9 +19,10 @@ def memory_limit() -> float:
         status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX: its size, then the physical memory
         if ctypes.windll.kernel32.GlobalMemoryStatusEx(status):
             limits.append(status[1])
-    for path in _cgroup_limits():
-        with suppress(ValueError, OSError):
-            limits.append(int(path.read_text()))
+    with suppress(OSError, ValueError):
+        for path in _cgroup_limits(_MEMBERSHIP.read_text(), _CGROUPS):
+            with suppress(ValueError, OSError):
+                limits.append(int(path.read_text()))
     with suppress(ImportError):
         import resource
 
@@ -30,16 +31,18 @@ def memory_limit() -> float:
     return min(limits)
 
 
-def _cgroup_limits() -> Iterator[Path]:
+@cache  # finding them would be a tenth of a small fit
+def _cgroup_limits(membership: str, root: Path) -> list[Path]:
     """The limit files of this process's cgroup and of all above it, in versions 2 and 1."""
-    with suppress(OSError, ValueError):
-        for line in _MEMBERSHIP.read_text().splitlines():
-            _, controllers, own = line.split(":", 2)
-            for group in (path := Path(own.lstrip("/")), *path.parents):
-                if not controllers:
-                    yield _CGROUPS / group / "memory.max"
-                elif "memory" in controllers.split(","):
-                    yield _CGROUPS / "memory" / group / "memory.limit_in_bytes"
+    files = []
+    for line in membership.splitlines():
+        _, controllers, own = line.split(":", 2)
+        for group in (path := Path(own.lstrip("/")), *path.parents):
+            if not controllers:
+                files.append(root / group / "memory.max")
+            elif "memory" in controllers.split(","):
+                files.append(root / "memory" / group / "memory.limit_in_bytes")
+    return [file for file in files if file.exists()]
 
 
 class TooLargeError(ValueError, MemoryError):

@@ -192,6 +192,10 @@ def test_the_report_judges_what_is_stored_and_names_what_is_not(run, tmp_path):
         part in page for part in ("middle λ", "RFF is faster", "(figure1.png)", "`make table2` has")
     )
     assert {path: path.read_bytes() for path in (tmp_path / "out" / "records").iterdir()} == stored
+    (tmp_path / "out" / "records" / "sweep.jsonl").unlink()
+    with pytest.raises(ValueError, match="has results of figure1"):
+        report()
+    assert (tmp_path / "out" / "README.md").read_text("utf-8") == page
 
 
 def test_a_dry_run_counts_a_shared_job_once(run, tmp_path, capsys):

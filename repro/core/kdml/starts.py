@@ -8,8 +8,8 @@ from repro.core.solvers.lbfgs import Functions, Precondition
 from repro.core.solvers.problem import Problem
 
 _PADDING = 0.1  # the length of an added principal direction, relative to a regressed one's
-_SPARE = 16
 _PADDED_VARIANCE = 0.005  # the most that they add, where the fit will run to its minimum
+_SPARE = 16  # directions sought beyond those wanted, since some lie in the functions' span
 
 
 def principal_start(workspace: Workspace, size: int) -> Functions:
@@ -84,6 +84,7 @@ def padded(workspace: Workspace, problem: Problem, functions: Functions, size: i
 def _beside(
     workspace: Workspace, problem: Problem, functions: Functions, extra: Functions, room: int
 ) -> Functions:
+    """``functions``, and the ``room`` directions of most variance that ``extra`` adds to them."""
     have, gram = functions.shape[2], problem.gram(functions)
 
     def orthogonal(others: Functions) -> Functions:
@@ -127,8 +128,4 @@ def carried_over(
         return space.functions(coef)
     values = feature_map.project(X, coef, workspace.n_jobs)
     values -= values.mean(axis=0)
-    return (
-        workspace.regress(lambda rows: values[rows], workspace.ridge(1e-3))
-        if values.any()
-        else None
-    )
+    return workspace.regress(values.__getitem__, workspace.ridge(1e-3)) if values.any() else None

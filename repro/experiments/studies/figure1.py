@@ -93,8 +93,8 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
     rows = "all" if profile.max_train is None else f"at most {profile.max_train:,}"
     caption = (
         f"Profile: {profile.name} ({rows} training rows, which are the gallery). K = "
-        f"{profile.n_components}, γ by the median rule. Means over splits.\nPenalised fits are "
-        "converged; the other stops where validation rows score best.\nBands: ±1 deviation "
+        f"{profile.n_components}, γ by the median rule. Means over splits.\nPenalised fits run to "
+        "convergence; the other stops where validation rows score best.\nBands: ±1 deviation "
         "of the gain over no penalty. The paper's λ is α times the number of pairs."
     )
     for note in grid_end_notes("Best at an end of its range", _ends(outcomes)):

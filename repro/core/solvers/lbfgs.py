@@ -79,8 +79,9 @@ def lbfgs(
         # The loss adds its floor in float64, so little of the rounding comes from that.
         resolution = np.finfo(point.dtype).eps * max(height, abs(value) / 50)
         found = _line_search(objective, point, value, direction, slope, resolution)
-        if found is None:  # rounding hides any further descent
-            return Solution(point, value, iteration, -slope <= max(0.01 * height, 10 * resolution))
+        if found is None:  # rounding, or a hinge's kink, hides any further descent
+            near = floor is None or -slope <= max(0.01 * height, 10 * resolution)
+            return Solution(point, value, iteration, bool(near))
         point, value, gradient = found
         values.append(value)
         stop = callback is not None and callback(point, value)

@@ -15,7 +15,9 @@ __all__ = ["as_labels", "by_appearance", "comparable", "encode_labels", "shared_
 _FEW_ROWS = 20
 
 
-def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def encode_labels(
+    y: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's index into them, if a metric can be learned from them."""
     classes, codes = classes_and_codes(y, len(y))
     numbers: list[Any] = [label for label in comparable(classes) if isinstance(label, Number)]
@@ -23,12 +25,13 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError("Unknown label type: y is continuous, but class labels are needed")
     if len(classes) == 1:
         raise ValueError("y has only one class, so no two rows are dissimilar")
-    if len(classes) == len(y):
+    if len(classes) == len(y) and (weights is None or weights.max() <= 1):
         raise ValueError("every label in y is different, so no two rows are similar")
     if numbers and len(y) > _FEW_ROWS and np.sum(np.bincount(codes) == 1) > len(y) / 2:
         warnings.warn(
             f"y has {len(classes):,} different numbers on {len(y):,} rows, so the labels look "
-            "continuous; they will be treated as classes",
+            "continuous; they will be treated as classes, unless you give KDML "
+            'target="continuous" (--target continuous)',
             stacklevel=4,
         )
     return classes, codes

@@ -1,6 +1,8 @@
 """Samples of rows that respect their classes."""
 
 import numpy as np
+from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import connected_components
 
 from repro.core.labels import by_appearance
 
@@ -67,3 +69,15 @@ def affordable_classes(y: np.ndarray, size: int | None, rng: np.random.Generator
         return np.arange(len(sizes))
     classes = rng.permutation(len(sizes))
     return classes[np.cumsum(sizes[classes]) <= size]
+
+
+def components(links: np.ndarray, n_rows: int) -> np.ndarray:
+    """For each row, the first of those that chains of ``links``, pairs of indices, join it to."""
+    graph = csr_matrix((np.ones(len(links)), links.T), (n_rows, n_rows))
+    return firsts(connected_components(graph, directed=False)[1])
+
+
+def firsts(keys: np.ndarray) -> np.ndarray:
+    """For each key, or each row of keys, the index of the first that equals it."""
+    _, first, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    return first[inverse.ravel()]

@@ -124,9 +124,9 @@ class KernelEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
             message = f"max_iter ended the fit before it met tol={tol:g}; raise max_iter or tol"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
-    def _check_unlabelled(self, X: ArrayLike) -> Matrix:
+    def _check_unlabelled(self, X: ArrayLike, fewest: int = 1) -> Matrix:
         self._check_settings()
-        return _canonical(validate_data(self, X, **_ROWS))
+        return _canonical(validate_data(self, X, ensure_min_samples=fewest, **_ROWS))
 
     def _check_labelled(self, X: ArrayLike, y: Any) -> tuple[Matrix, np.ndarray]:
         """The rows, and their labels as int32 indices into ``classes_``, which this sets."""

@@ -14,15 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 from repro.core.features.kernels import Matrix, resolve_kernel
 from repro.core.features.maps import REPRESENTATIONS
 from repro.core.kdml.fit import SOLVERS, Fit, Fitter
-from repro.core.kdml.tuning import Request, Tuned, tune
+from repro.core.kdml.training import Training
+from repro.core.kdml.tuning import HeldOut, Request, Tuned, tune
 from repro.core.kdml.workspace import Basis
-from repro.core.labels import by_appearance
 from repro.core.metrics import unit_rows
 from repro.core.progress import progress_bar
 from repro.core.regularizers import REGULARIZERS, find_regularizer, require_admm_step
 from repro.core.targets.base import Target
-from repro.core.targets.classes import Classes
 from repro.core.targets.pairs import Pairs
+from repro.core.targets.triplets import Triplets
 from repro.estimators.base import (
     AUTO,
     BOOLEAN,
@@ -35,6 +35,7 @@ from repro.estimators.base import (
     one_of,
     warn_if_collapsed,
 )
+from repro.estimators.supervision import TARGETS, labelled_training, read_groups, read_labels
 from repro.ops._threads import blas_threads
 
 _FEATURES = 2048
@@ -87,6 +88,9 @@ class KDML(KernelEmbedding):
         so by default within 1%.
     validation : {"rows", "classes"}, default="rows"
         What the search holds out. Use "classes" if you will search among unseen classes.
+    target : {"auto", "classes", "multilabel", "continuous"}, default="auto"
+        What ``y`` holds. "auto" takes a 0/1 matrix of two or more columns as several labels a row,
+        floats with fractions as continuous, and the rest as classes.
     warm_start : bool, default=False
         Continue from the last fit, and keep each setting that it chose while what that choice
         depended on is unchanged.
@@ -111,6 +115,8 @@ class KDML(KernelEmbedding):
         Whether ``transform`` gives rows of unit length.
     representation_ : str
         The representation that was used.
+    target_ : str
+        What it learned from: "classes", "multilabel", "continuous", "pairs" or "triplets".
     trials_ : list of dict
         The settings that were tried, each with its held-out ``"score"``.
     objective_ : float
@@ -154,6 +160,7 @@ class KDML(KernelEmbedding):
         *KernelEmbedding._state,
         *("gamma_", "alpha_", "threshold_", "normalize_", "representation_", "trials_"),
         *("mean_", "gram_", "objective_", "n_iter_", "converged_", "calibration_", "_asked"),
+        "target_",
     )
     _rules: ClassVar = {
         "n_components": AUTO | COUNT,
@@ -168,6 +175,7 @@ class KDML(KernelEmbedding):
         "max_iter": AUTO | COUNT,
         "tol": NON_NEGATIVE,
         "validation": one_of("rows", "classes"),
+        "target": one_of("auto", *TARGETS),
         "warm_start": BOOLEAN,
     }
 
@@ -187,6 +195,7 @@ class KDML(KernelEmbedding):
         max_iter: int | str = "auto",
         tol: float = 1e-4,
         validation: str = "rows",
+        target: str = "auto",
         warm_start: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -205,30 +214,48 @@ class KDML(KernelEmbedding):
         self.max_iter = max_iter
         self.tol = tol
         self.validation = validation
+        self.target = target
         self.warm_start = warm_start
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from class labels: every two rows form a similar or a dissimilar pair.
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from a class, several labels or some numbers for each row; see ``target``.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_columns)
             The training rows, or their Gram matrix for ``kernel="precomputed"``.
-        y : array-like of shape (n_rows,)
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
             Their labels.
+        groups : array-like of shape (n_rows,), default=None
+            Rows of one group, such as a person, stay on one side of every inner split. Copies of
+            a row always do.
+        sample_weight : array-like of shape (n_rows,), default=None
+            How many times each row counts. A row of weight 0 is absent.
 
         Returns
         -------
         self : object
             The fitted model.
         """
-        rows, codes = self._check_labelled(X, y)
-        return self._fit(rows, Classes(by_appearance(codes)))
+        self._fit(self._labelled(X, y, groups, sample_weight))
+        return self
 
-    def fit_pairs(self, X: ArrayLike, pairs: ArrayLike, similar: ArrayLike) -> Self:
+    def fit_pairs(
+        self,
+        X: ArrayLike,
+        pairs: ArrayLike,
+        similar: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Learn from listed pairs of rows.
 
         Parameters
@@ -237,8 +264,11 @@ class KDML(KernelEmbedding):
             The training rows.
         pairs : array-like of shape (n_pairs, 2)
             Row indices into ``X``.
-        similar : array-like of shape (n_pairs,)
-            True or 1 for a similar pair, and False, 0 or −1 for a dissimilar one.
+        similar : array-like of shape (n_pairs,), default=None
+            True or 1 for a similar pair, and False, 0 or −1 for a dissimilar one. None means that
+            all are similar, and about six times as many random pairs then stand as dissimilar.
+        groups : array-like of shape (n_rows,), default=None
+            As in ``fit``.
 
         Returns
         -------
@@ -254,12 +284,44 @@ class KDML(KernelEmbedding):
         [True, False]
         """
         rows = self._check_unlabelled(X)
-        target = Pairs.checked(pairs, similar, rows.shape[0])
-        if self.validation == "classes":
-            raise ValueError("validation='classes' needs class labels, and pairs have none")
-        if hasattr(self, "classes_"):  # from an earlier fit
-            del self.classes_
-        return self._fit(rows, target)
+        if similar is None:
+            target = Pairs.against_random(pairs, rows.shape[0], self._generator())
+        else:
+            target = Pairs.checked(pairs, similar, rows.shape[0])
+        self._fit(self._listed(rows, target, "pairs", groups))
+        return self
+
+    def fit_triplets(
+        self, X: ArrayLike, triplets: ArrayLike, groups: ArrayLike | None = None
+    ) -> Self:
+        """Learn from triplets: an anchor should be nearer to one row than to another.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            The training rows.
+        triplets : array-like of shape (n_triplets, 3)
+            Row indices into ``X``: the anchor, the near row and the far row.
+        groups : array-like of shape (n_rows,), default=None
+            As in ``fit``.
+
+        Returns
+        -------
+        self : object
+            The fitted model.
+
+        Examples
+        --------
+        >>> from repro import KDML
+        >>> X = [[0.0, 0.0], [0.0, 3.0], [1.0, 0.0], [1.0, 3.0]]
+        >>> Z = KDML(1).fit_triplets(X, [[0, 1, 2], [2, 3, 0], [1, 0, 3]]).transform(X)[:, 0]
+        >>> bool(abs(Z[0] - Z[1]) < abs(Z[0] - Z[2]))
+        True
+        """
+        rows = self._check_unlabelled(X)
+        target = Triplets.checked(triplets, rows.shape[0])
+        self._fit(self._listed(rows, target, "triplets", groups))
+        return self
 
     def pair_probability(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
         """After ``fit_pairs``: the chance that row i of ``A`` and row i of ``B`` are similar.
@@ -311,9 +373,38 @@ class KDML(KernelEmbedding):
             return unit_rows(embedding)
         return embedding
 
-    def _fit(self, X: Matrix, target: Target) -> Self:
+    def _fit_and_hold_out(
+        self, X: ArrayLike, y: ArrayLike, groups: Any = None, sample_weight: Any = None
+    ) -> list[HeldOut]:
+        """``fit``, and the folds of its search under the settings that it chose."""
+        return self._fit(self._labelled(X, y, groups, sample_weight), hold_out=True).held_out
+
+    def _labelled(self, X: ArrayLike, y: Any, groups: Any, weights: Any) -> Training:
+        rows = self._check_unlabelled(X, fewest=2)
+        labels, kind = read_labels(self, y, self.target)
+        given = self.kernel == "precomputed"
+        training, classes = labelled_training(rows, labels, kind, groups, weights, given)
+        self._supervised_by(kind, classes)
+        return training
+
+    def _listed(self, X: Matrix, target: Target, kind: str, groups: Any) -> Training:
+        self._supervised_by(kind, None)
+        return Training(X, target, np.arange(X.shape[0]), read_groups(groups, X.shape[0]))
+
+    def _supervised_by(self, kind: str, classes: np.ndarray | None) -> None:
+        if classes is not None:
+            self.classes_ = classes
+        elif self.validation == "classes":
+            raise ValueError(f"validation='classes' needs class labels, but the target is {kind}")
+        elif hasattr(self, "classes_"):  # from an earlier fit
+            del self.classes_
+        self.target_ = kind
+
+    def _fit(self, training: Training, hold_out: bool = False) -> Tuned:
+        training = training.merged() if self.alpha == "auto" else training
+        X, target = training.X, training.target
         asked = {name: getattr(self, name) for name in (*_CHOSEN, *_SPACE, *_PENALTY)}
-        asked["columns"] = X.shape[1]
+        asked["columns"] = self.n_features_in_
         warm = (
             self.warm_start
             and hasattr(self, "coef_")
@@ -325,7 +416,7 @@ class KDML(KernelEmbedding):
             kernel = resolve_kernel(self.kernel, settings["gamma"], X)
             width = _given(self.n_features, _FEATURES)
             basis = Basis(kernel, self.representation, width, seed, self.solver)
-            tuned = tune(X, target, basis, request, rng, self.n_jobs, self.verbose)
+            tuned = tune(training, basis, request, rng, self.n_jobs, self.verbose, hold_out)
             with progress_bar("Fitting", tuned.recipe.max_iter, self.verbose) as advance:
                 fit = Fitter(X, target, self.n_jobs).fit(
                     basis,
@@ -334,11 +425,15 @@ class KDML(KernelEmbedding):
                     lambda _, value: advance(note=f"objective {value:.5g}"),
                 )
             self._keep(fit, tuned)
+        if kernel.precomputed:  # its landmarks are columns of the user's matrix
+            self.feature_map_ = replace(
+                self.feature_map_, landmarks=training.rows[self.feature_map_.landmarks]
+            )
         self._asked, self.trials_ = asked, (self.trials_ if warm else []) + tuned.trials
         self.calibration_ = None
         if target.calibrates:
             self.calibration_ = tuned.calibration or target.calibration([(target, self._embed(X))])
-        return self
+        return tuned
 
     def _unchanged(self, asked: dict[str, Any], *names: str) -> bool:
         return all(asked[name] == self._asked[name] for name in names)

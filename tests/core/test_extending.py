@@ -44,7 +44,9 @@ class Heights(Target):
 
 def test_a_new_target_is_tuned_and_fitted():
     heights, model = np.sin(X[:, 3]), KDML()
-    model._fit(model._check_unlabelled(X[:90]), Heights(heights[:90]))
+    model._fit(
+        model._listed(model._check_unlabelled(X[:90]), Heights(heights[:90]), "heights", None)
+    )
     assert len({trial["gamma"] for trial in model.trials_}) > 2
     assert abs(spearmanr(model.transform(X[90:])[:, 0], heights[90:])[0]) > 0.8
 

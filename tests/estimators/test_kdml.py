@@ -87,7 +87,7 @@ def test_label_names_do_not_matter(names):
 )
 def test_useless_labels_are_refused(labels, cause):
     with pytest.raises(ValueError, match=cause):
-        KDML().fit(X, labels)
+        KDML(target="classes").fit(X, labels)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 """The spaces in which an embedding's functions are sought.
 
 All precondition by ``(Φ'Φ/n + ε)⁻¹``, which evens out the kernel's spectrum down to ε, or with
-the loss's own curvature in place of 1/n. None needs an eigendecomposition for it.
+the loss's own curvature in place of 1/n. None needs an eigendecomposition for it. Rows may have
+``weights`` in that sum, whose mean is 1.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh, qr, solve_triangular
@@ -94,8 +96,14 @@ class DualSpace(Space):
     """
 
     def __init__(
-        self, feature_map: FeatureMap, gram: np.ndarray, copies: Copies | None, n_jobs: int | None
+        self,
+        feature_map: FeatureMap,
+        gram: np.ndarray,
+        copies: Copies | None,
+        n_jobs: int | None,
+        weights: np.ndarray | None = None,
     ) -> None:
+        self._weights = None if weights is None else weights.astype(gram.dtype)
         self._averaged = copies.averaged if copies else np.asarray
         self.map, self.scale = feature_map, float(np.abs(gram.diagonal()).mean()) or 1.0
         self._gram, self._n_rows, self._n_jobs = SharedCholesky(gram, n_jobs), len(gram), n_jobs
@@ -136,13 +144,19 @@ class DualSpace(Space):
 
     def preconditioner(self, curvature: float, epsilon: float = EPSILON) -> Precondition:
         shift = self._n_rows * self._shift(curvature, epsilon)
+        weights = self._weights
+        ridges: Any = shift if weights is None else shift / weights
 
         def apply(gradient: np.ndarray) -> Functions:
             gradient = self._averaged(gradient)
+            if weights is not None:
+                gradient = gradient / weights[:, None]
             stack = np.empty((2, *gradient.shape), gradient.dtype)
             with _definite():
-                self._gram.solve(gradient, shift, out=stack[0])
-            np.multiply(stack[0], -shift, out=stack[1])
+                self._gram.solve(gradient, ridges, out=stack[0])
+            np.multiply(stack[0], -ridges if weights is None else -ridges[:, None], out=stack[1])
+            if weights is not None:
+                stack[0] = self._averaged(stack[0])
             stack[1] += gradient
             stack *= self._n_rows
             return stack
@@ -171,15 +185,23 @@ def _definite() -> Iterator[None]:
         raise indefinite_error() from None
 
 
-def exact_space(X: Matrix, kernel: Kernel, dtype: str, n_jobs: int | None) -> DualSpace:
+def exact_space(
+    X: Matrix, kernel: Kernel, dtype: str, n_jobs: int | None, weights: np.ndarray | None = None
+) -> DualSpace:
     landmarks = landmark_map(X, kernel, np.arange(X.shape[0]), dtype)
-    return DualSpace(landmarks, gram_matrix(landmarks, X, n_jobs), Copies(X), n_jobs)
+    return DualSpace(landmarks, gram_matrix(landmarks, X, n_jobs), Copies(X), n_jobs, weights)
 
 
 class WideSpace(DualSpace):
     """More features than rows: ``W = Φ'A``, and the work is on ``ΦΦ'``, the smaller product."""
 
-    def __init__(self, feature_map: FeatureMap, X: Matrix, n_jobs: int | None) -> None:
+    def __init__(
+        self,
+        feature_map: FeatureMap,
+        X: Matrix,
+        n_jobs: int | None,
+        weights: np.ndarray | None = None,
+    ) -> None:
         n_rows, width = X.shape[0], feature_map.width
         require_memory(
             np.dtype(feature_map.dtype).itemsize * n_rows * (width + n_rows),
@@ -187,7 +209,9 @@ class WideSpace(DualSpace):
             "choose a smaller n_features",
         )
         self._features = Features(feature_map).transform(X, n_jobs)
-        super().__init__(feature_map, row_products(self._features, n_jobs), Copies(X), n_jobs)
+        super().__init__(
+            feature_map, row_products(self._features, n_jobs), Copies(X), n_jobs, weights
+        )
 
     def coefficients(self, functions: Functions) -> np.ndarray:
         return matmul(self._features.T, functions[0], self._n_jobs)
@@ -206,7 +230,12 @@ class PrimalSpace(Space):
     """
 
     def __init__(
-        self, features: Features, X: Matrix, groups: list[np.ndarray] | None, n_jobs: int | None
+        self,
+        features: Features,
+        X: Matrix,
+        groups: list[np.ndarray] | None,
+        n_jobs: int | None,
+        weights: np.ndarray | None = None,
     ) -> None:
         self.map, self._features, self._X, self._n_jobs = features.map, features, X, n_jobs
         self._groups, self._raw, width = groups, features.map.evaluator(), features.width
@@ -219,7 +248,7 @@ class PrimalSpace(Space):
             each = len(groups[0]) * width * np.dtype(self.map.dtype).itemsize
             cached = groups[: _CACHE_BYTES // each]
             self._kept = list(ordered_map(lambda rows: self._raw(X[rows], 1), cached, n_jobs))
-        covariance, mean = self._moments()
+        covariance, mean = self._moments(weights)
         self.scale = float(np.trace(covariance) + mean @ mean) or 1.0
         self._covariance = SharedCholesky(covariance, n_jobs)
         self._grouped: SharedCholesky | None = None
@@ -250,13 +279,19 @@ class PrimalSpace(Space):
             total += part
         return total
 
-    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+    def _moments(self, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """The covariance and mean of Φ."""
         chunks, whitening = self._sample(), self._features.whitening
-        n_rows, sums = sum(map(len, chunks)), [chunk.sum(axis=0, dtype=float) for chunk in chunks]
-        mean = (np.sum(sums, axis=0) / n_rows).astype(self.map.dtype)
-        covariance = self._scatter(lambda index: chunks[index] - mean, len(chunks))
-        covariance /= n_rows
+        ends = np.cumsum([len(chunk) for chunk in chunks])
+        rows = slice(None) if self._groups is None else np.concatenate(self._groups)[: ends[-1]]
+        each = np.ones(ends[-1]) if weights is None else weights[rows]
+        shares = np.split(each / each.sum(), ends[:-1])
+        mean = np.sum([own @ chunk for own, chunk in zip(shares, chunks, strict=True)], axis=0)
+        mean, roots = (
+            mean.astype(self.map.dtype),
+            [np.sqrt(own, dtype=self.map.dtype) for own in shares],
+        )
+        covariance = self._scatter(lambda i: (chunks[i] - mean) * roots[i][:, None], len(chunks))
         return covariance, mean if whitening is None else mean @ whitening
 
     def principal(self, count: int, rng: np.random.Generator) -> Functions:

@@ -69,10 +69,10 @@ class Search:
             best = start
         return best
 
-    def held_out(self, choice: Choice) -> list[np.ndarray]:
-        """Each fold's embedding of its held-out rows."""
-        embedded = (self._fit(choice.recipe, index)[1] for index in range(len(self._folds)))
-        return [unit_rows(rows) if choice.normalize else rows for rows in embedded]
+    def held_out(self, choice: Choice) -> list[list[np.ndarray]]:
+        """Each fold's embeddings of its fitted and its held-out rows."""
+        embedded = (self._fit(choice.recipe, index)[:2] for index in range(len(self._folds)))
+        return [list(map(unit_rows, both) if choice.normalize else both) for both in embedded]
 
     def _map_starts(self, first: Recipe) -> Choice:
         widths = [0.25, 1.0, 4.0] if "width" in self._free else [first.width]

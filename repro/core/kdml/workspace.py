@@ -72,6 +72,7 @@ class Workspace:
         self._principal: dict[int, Functions] = {}
         self.curvature = target.curvature()
         self._factored: dict[float, Callable[[float], Precondition]] = {}
+        self.weights = weights = target.relative_weights()
         self.space: Space
         # ADMM needs an orthonormal basis. In the dual space its rounds amplify rounding along
         # the Gram matrix's null space, which repeated rows make, until they diverge.
@@ -81,14 +82,14 @@ class Workspace:
         if basis.barrier and affordable and _has_low_rank(X, kernel, dtype):
             dual, dtype = False, "float64"
         if chosen == "rtr" and not uses_input(X, kernel) and dual:
-            self.space = exact_space(X, kernel, dtype, n_jobs)
+            self.space = exact_space(X, kernel, dtype, n_jobs, weights)
             return
         features = fit_features(X, kernel, chosen, basis.n_features, rng, dtype, n_jobs)
         if chosen == "rff" and n_rows < min(basis.n_features, EXACT_ROWS) and dual:
-            self.space = WideSpace(features.map, X, n_jobs)
+            self.space = WideSpace(features.map, X, n_jobs, weights)
             return
         self.blocks = target.blocks(rng) if n_rows > EXACT_ROWS else None
-        self.space = PrimalSpace(features, X, self.blocks, n_jobs)
+        self.space = PrimalSpace(features, X, self.blocks, n_jobs, weights)
 
     def principal(self, count: int) -> Functions:
         if count not in self._principal:
@@ -120,7 +121,8 @@ class Workspace:
         """Regress onto ``values(rows)``, of mean zero. ``solve`` inverts the normal equations."""
 
         def term(rows: Any) -> Term:
-            return Term(rows, lambda Z, _: (0.0, (values(rows) / self.n_rows).astype(Z.dtype)))
+            shares = (1 if self.weights is None else self.weights[rows, None]) / self.n_rows
+            return Term(rows, lambda Z, _: (0.0, (values(rows) * shares).astype(Z.dtype)))
 
         zero = self.space.zeros(values(slice(0, 1)).shape[1])
         loss = [term(slice(None))] if self.blocks is None else list(map(term, self.blocks))

@@ -12,6 +12,7 @@ from repro.core.targets.losses import Curvature, Loss
 SEARCH_ROWS = 4000
 QUERIES = 1200  # folds are added until about this many rows have been held out ...
 MAX_FOLDS = 10  # ... or there are this many
+MAX_DIRECTIONS = 256  # of a goal
 
 # Given some rows, for each the place among them of the first that it must not be parted from.
 Leaders = Callable[[np.ndarray], np.ndarray]
@@ -28,6 +29,7 @@ class Target(ABC):
     has_goal: ClassVar[bool] = False
     calibrates: ClassVar[bool] = False  # it needs folds even if there is nothing to choose
     natural_size: int = 32  # about how many functions it takes
+    weights: np.ndarray | None = None  # how many times each row counts; all are positive
 
     @abstractmethod
     def loss(self, threshold: float, blocks: list[np.ndarray] | None) -> Loss:
@@ -45,6 +47,12 @@ class Target(ABC):
         self, embedding: np.ndarray, gallery: tuple[Self, np.ndarray] | None = None
     ) -> np.ndarray:
         """A score for each held-out row or pair, higher for better, beside the fitted rows."""
+
+    def relative_weights(self) -> np.ndarray | None:
+        """The rows' weights at a mean of 1, unless they are equal."""
+        if self.weights is None or not np.ptp(self.weights):
+            return None
+        return self.weights / self.weights.mean()
 
     def floor(self, threshold: float) -> float:
         """What the loss cannot go below: similar pairs at no distance, and the others far apart."""
@@ -80,4 +88,7 @@ class Fold:
     unseen: bool = False  # nothing that is held out has its like among the fitted rows
 
     def scores(self, fitted: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-        return self.truth.scores(held_out, None if self.unseen else (self.target, fitted))
+        """Their plain mean is the weighted one."""
+        scores = self.truth.scores(held_out, None if self.unseen else (self.target, fitted))
+        weights = self.truth.relative_weights()
+        return scores if weights is None else scores * weights

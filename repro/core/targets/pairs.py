@@ -7,10 +7,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from repro.core.targets import base
-from repro.core.targets.base import QUERIES, SEARCH_ROWS, Fold, Leaders, Target
+from repro.core.sampling import components
+from repro.core.targets.base import QUERIES, Fold, Leaders, Target
+from repro.core.targets.listed import checked_indices, listed_sides
 from repro.core.targets.losses import Loss, pair_loss
 from repro.ops._pairs.listed import pair_distances
+
+_DRAWS = 3  # dissimilar pairs for each end of a similar one
 
 
 @dataclass(frozen=True)
@@ -22,32 +25,41 @@ class Pairs(Target):
 
     @classmethod
     def checked(cls, pairs: Any, similar: Any, n_rows: int) -> Self:
-        indices, labels = np.asarray(pairs), np.asarray(similar)
-        if indices.ndim != 2 or indices.shape[1] != 2 or indices.dtype.kind not in "iu":
-            raise ValueError(
-                f"pairs must be integers of shape (P, 2), not {indices.dtype} {indices.shape}"
-            )
+        indices, labels = checked_indices(pairs, "pairs", 2, n_rows), np.asarray(similar)
         if labels.shape != (len(indices),) or not np.isin(labels, (1, 0, -1)).all():
             raise ValueError("similar must hold one of True/False, 1/0 or 1/-1 for each pair")
         if len(np.unique(labels == 1)) < 2:
-            raise ValueError("there must be both similar and dissimilar pairs")
-        if indices.min() < 0 or indices.max() >= n_rows:
-            raise ValueError(f"pairs must hold row indices from 0 to {n_rows - 1}")
-        return cls(np.ascontiguousarray(indices, np.int64), labels == 1)
+            raise ValueError(
+                "there must be both similar and dissimilar pairs; "
+                "if all are similar, leave out `similar`"
+            )
+        return cls(indices, labels == 1)
+
+    @classmethod
+    def against_random(cls, pairs: Any, n_rows: int, rng: np.random.Generator) -> Self:
+        """Similar pairs, and as dissimilar ones, random pairs that no chain of those joins."""
+        alike = checked_indices(pairs, "pairs", 2, n_rows)
+        drawn = np.column_stack(
+            [np.tile(alike.ravel(), _DRAWS), rng.integers(n_rows, size=_DRAWS * alike.size)]
+        )
+        chains = components(alike, n_rows)
+        apart = chains[drawn[:, 0]] != chains[drawn[:, 1]]
+        if apart.mean() < 0.1:  # the chains run through nearly all rows, so they say nothing
+            listed = np.sort(alike, axis=1) @ [n_rows, 1]
+            apart = (drawn[:, 0] != drawn[:, 1]) & ~np.isin(
+                np.sort(drawn, axis=1) @ [n_rows, 1], listed
+            )
+        if not apart.any():
+            raise ValueError("every two rows are listed as similar, so none is dissimilar")
+        indices = np.vstack([alike, drawn[apart]])
+        return cls(indices, np.arange(len(indices)) < len(alike))
 
     def loss(self, threshold: float, blocks: list[np.ndarray] | None) -> Loss:
         return pair_loss(self.indices, self.similar, threshold)
 
     def folds(self, unseen: bool, leaders: Leaders, rng: np.random.Generator) -> list[Fold]:
-        """Hold out rows, not only pairs, since predictions will be asked about new rows."""
-        folds: list[Fold] = []
-        for _ in range(base.MAX_FOLDS):
-            listed = self.indices[rng.permutation(len(self.indices))].ravel()
-            rows = listed[np.sort(np.unique(listed, return_index=True)[1])]
-            rows = rows[: 2 * SEARCH_ROWS]
-            first, follows = np.unique(leaders(rows), return_inverse=True)
-            held = follows < len(first) // 4
-            held_out, fitted = np.sort(rows[held]), np.sort(rows[~held])
+        folds = []
+        for fitted, held_out in listed_sides(self.indices, leaders, rng):
             target, truth = self._within(fitted), self._within(held_out)
             if all(0 < part.similar.sum() < len(part.similar) for part in (target, truth)):
                 folds.append(Fold(fitted, held_out, target, truth))

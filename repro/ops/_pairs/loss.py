@@ -57,16 +57,18 @@ def kdml_loss_grad(
     return loss, gradient.astype(embedding.dtype, copy=False)
 
 
-def count_pairs(codes: np.ndarray) -> tuple[int, int]:
-    """The numbers of similar and of dissimilar unordered pairs."""
-    sizes = np.bincount(codes)
-    similar = int(np.sum(sizes * (sizes - 1) // 2))
-    return similar, len(codes) * (len(codes) - 1) // 2 - similar
+def count_pairs(codes: np.ndarray, masses: np.ndarray | None = None) -> tuple[float, float]:
+    """The numbers of similar and of dissimilar unordered pairs. A row counts ``masses`` times."""
+    masses = np.ones(len(codes)) if masses is None else masses
+    sizes = np.bincount(codes, masses)
+    # A row of mass m makes m(m − 1)/2 pairs with its own copies, and none if m < 1.
+    similar = (sizes @ sizes - masses @ np.minimum(masses, 1)) / 2
+    return max(0.0, float(similar)), float(sizes @ (sizes.sum() - sizes)) / 2
 
 
-def balanced_weights(similar: int, dissimilar: int) -> tuple[float, float]:
+def balanced_weights(similar: float, dissimilar: float) -> tuple[float, float]:
     """The weight of one pair of each kind, so that each kind weighs ½ in all."""
-    return 0.5 / max(similar, 1), 0.5 / max(dissimilar, 1)
+    return 0.5 / (similar or 1), 0.5 / (dissimilar or 1)
 
 
 def all_pairs_loss(
@@ -75,8 +77,9 @@ def all_pairs_loss(
     weights: tuple[float, float],
     threshold: float,
     n_jobs: int | None,
+    masses: np.ndarray | None = None,
 ) -> tuple[float, np.ndarray]:
-    return threshold_loss(Z, codes, weights, threshold, n_jobs)[:2]
+    return threshold_loss(Z, codes, weights, threshold, n_jobs, masses)[:2]
 
 
 def threshold_loss(
@@ -85,13 +88,22 @@ def threshold_loss(
     weights: tuple[float, float],
     threshold: float,
     n_jobs: int | None,
+    masses: np.ndarray | None = None,
 ) -> tuple[float, np.ndarray, float]:
     """The weighted loss, and its gradients in ``Z`` and in the threshold.
 
     With ``c_ij = ∂L/∂d_ij``, they are ``∂L/∂z_i = 2 Σ_j c_ij (z_i − z_j)`` and ``−Σ_i<j c_ij``.
     Near a solution, the similar pairs' distances are as small as float32's rounding of them. So
     the tiles leave out those pairs' tangent at d = 0, which the classes' means give exactly.
+    A row counts ``masses`` times.
     """
+    similar = weights[0] * count_pairs(codes, masses)[0]
+    if masses is not None:  # near 1, for float32's sake
+        unit = float(masses.mean())
+        masses, weights = (
+            (masses / unit).astype(Z.dtype),
+            (weights[0] * unit**2, weights[1] * unit**2),
+        )
     Z, norms = centered(Z, robust_center(Z), n_jobs=n_jobs)
     doubled = Z + Z  # also keeps BLAS off its slower symmetric routine on the diagonal
 
@@ -100,6 +112,7 @@ def threshold_loss(
         slopes = Z[rows] @ doubled[columns].T
         loss, row_sums, column_sums = _products_to_slopes(
             slopes, (norms[rows], norms[columns]), (codes[rows], codes[columns]),
+            None if masses is None else (masses[rows], masses[columns]),
             weights, threshold, rows == columns,
         )  # fmt: skip
         if rows == columns:  # it holds each pair twice
@@ -109,11 +122,13 @@ def threshold_loss(
             (columns, column_sums, slopes.T @ Z[rows]),
         ]
 
-    _, dense, sizes = np.unique(codes, return_inverse=True, return_counts=True)
-    tangent, count = weights[0] * float(expit(-threshold)), float(sizes @ (sizes - 1) / 2)
-    total, gradient = _within_classes(Z, dense, sizes, tangent)
-    total += count * weights[0] * float(np.logaddexp(0, -threshold))
-    slope = -count * tangent
+    dense, tangent = np.unique(codes, return_inverse=True)[1], float(expit(-threshold))
+    each = np.ones(len(Z)) if masses is None else masses.astype(float)
+    total, gradient = _within_classes(
+        Z, dense, each, np.bincount(dense, each), weights[0] * tangent
+    )
+    total += similar * float(np.logaddexp(0, -threshold))
+    slope = -similar * tangent
     for loss, parts in ordered_map(visit, upper_tiles(len(Z)), n_jobs):
         total += loss
         for rows, sums, pulled in parts:
@@ -124,27 +139,34 @@ def threshold_loss(
 
 @kernel
 def _within_classes(
-    Z: np.ndarray, codes: np.ndarray, sizes: np.ndarray, weight: float
+    Z: np.ndarray, codes: np.ndarray, masses: np.ndarray, sizes: np.ndarray, weight: float
 ) -> tuple[float, np.ndarray]:
     """``weight`` times the sum of d over similar pairs, and its gradient."""
     sums, gradient, total = np.zeros((len(sizes), Z.shape[1])), np.empty_like(Z), 0.0
     for i in range(len(Z)):
-        own = sums[codes[i]]
+        own, mass = sums[codes[i]], masses[i]
         for k in range(Z.shape[1]):
-            own[k] += Z[i, k]
+            own[k] += mass * Z[i, k]
     for i in range(len(Z)):
-        own, size, squares = sums[codes[i]], float(sizes[codes[i]]), 0.0
+        own, size, squares = sums[codes[i]], sizes[codes[i]], 0.0
+        pull = 2 * weight * masses[i]
         for k in range(Z.shape[1]):
             offset = size * Z[i, k] - own[k]
             squares += offset * offset
-            gradient[i, k] = 2 * weight * offset
-        total += squares / size
+            gradient[i, k] = pull * offset
+        total += masses[i] * squares / size
     return weight * total, gradient
 
 
 @kernel
 def _products_to_slopes(
-    tile: np.ndarray, norms: tuple, codes: tuple, weights: tuple, threshold: float, diagonal: bool
+    tile: np.ndarray,
+    norms: tuple,
+    codes: tuple,
+    masses: tuple | None,
+    weights: tuple,
+    threshold: float,
+    diagonal: bool,
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Replace each ``2·z_i·z_j`` by ``c_ij``; return the loss and the row and column sums."""
     real = tile.dtype.type
@@ -163,6 +185,8 @@ def _products_to_slopes(
             same = column_codes[j] == code
             cost, slope = logistic(distance - offset if same else offset - distance)
             weight = similar if same else dissimilar
+            if masses is not None:  # decided when this is compiled
+                weight *= masses[0][i] * masses[1][j]
             loss += weight * (cost - (least + tangent * distance) if same else cost)
             slope = weight * (slope - tangent if same else -slope)
             row[j] = slope

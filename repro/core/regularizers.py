@@ -6,7 +6,7 @@ optimality condition is ``α·Ω′(A) + 2ρA = D``.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -27,6 +27,21 @@ class Regularizer:
     only_length: bool = False  # Ω is constant on functions of unit length
     # The least Ω for each function. Only a penalty that gives KDML a minimum has one.
     least: float | None = None
+
+    @property
+    def has_minimum(self) -> bool:
+        """Whether KDML has one under it, at any α > 0."""
+        return self.least is not None
+
+    def towards(self, multiple: float, degree: int) -> "Regularizer":
+        """``cᵈ·Ω(G/c)``, which pulls G towards ``c·I``. With Ω's degree, α keeps its meaning."""
+
+        def penalty(G: np.ndarray) -> Penalty:
+            value, slope = self.penalty(G / multiple)
+            return multiple**degree * value, multiple ** (degree - 1) * slope
+
+        least = None if self.least is None else multiple**degree * self.least
+        return replace(self, penalty=penalty, proximal=None, least=least)
 
     def curvature(self, G: np.ndarray) -> float:
         """Of Ω in the functions: twice the size of Ω′'s eigenvalues, by the length along each."""
@@ -50,6 +65,14 @@ def _dpp(G: np.ndarray) -> Penalty:
         return np.inf, np.zeros_like(G)
     inverse = lapack.dpotri(factor, lower=1)[0]
     return float(-2 * np.log(factor.diagonal()).sum()), -inverse - np.tril(inverse, -1).T
+
+
+def _cosine_dpp(G: np.ndarray) -> Penalty:
+    """``−logdet`` of the cosines: at least 0, and with no reward for length."""
+    value, slope = _dpp(G)
+    if not np.isfinite(value):
+        return value, slope
+    return value + float(np.log(G.diagonal()).sum()), slope + np.diag(1 / G.diagonal())
 
 
 def _angle(G: np.ndarray) -> Penalty:
@@ -111,6 +134,7 @@ REGULARIZERS = {
     "vnd": Regularizer(_vnd, (-9, -6), _vnd_step, least=-1),
     "ldd": Regularizer(_ldd, (-8, -5), _ldd_step, needs_full_rank=True, least=1),
 }
+BOUNDED_DPP = Regularizer(_cosine_dpp, (-6, -3), needs_full_rank=True)  # a row of the tables only
 
 
 def find_regularizer(given: str | Callable[[np.ndarray], Penalty] | None) -> Regularizer | None:

@@ -11,16 +11,18 @@ import numpy as np
 Candidate = TypeVar("Candidate")
 Settings = dict[str, Any]
 Trial = tuple[Settings, float]
-WIDENINGS = 3
+WIDENINGS = 12  # steps beyond an end
 
 
-def best_settings(trials: Iterable[tuple[Candidate, float]]) -> Candidate:
-    """The candidate with the highest mean score over its folds; the earliest, among equals."""
+def best_settings(trials: Iterable[tuple[Candidate, float]], slack: float = 0.0) -> Candidate:
+    """The earliest candidate whose mean score over its folds is within ``slack`` of the highest."""
     candidates, scores = {}, defaultdict(list)
     for candidate, score in trials:
         candidates[repr(candidate)] = candidate
         scores[repr(candidate)].append(score)
-    return candidates[max(scores, key=lambda key: round(float(np.mean(scores[key])), 9))]
+    means = {key: round(float(np.mean(each)), 9) for key, each in scores.items()}
+    best = max(means, key=means.__getitem__)
+    return candidates[next((key for key in means if means[key] >= means[best] - slack), best)]
 
 
 class Trials(Generic[Candidate]):
@@ -49,6 +51,22 @@ class Axis:
 
     values: Sequence[Any]
     widen: bool = True
+    start: Any = None  # where a climb begins; None is the middle
+    once: bool = False  # it is costly, so searches that follow another keep that one's choice
+
+    @property
+    def first(self) -> Any:
+        return self.values[(len(self.values) - 1) // 2] if self.start is None else self.start
+
+    def widened(self) -> list[Any]:
+        """Every value that a climb may reach."""
+        low, high, steps = self.values[0], self.values[-1], len(self.values) - 1
+        if not (self.widen and steps):
+            return list(self.values)
+        factors = (high / low) ** (np.arange(1, WIDENINGS + 1) / steps)
+        beyond = [*(low / factors), *(high * factors)]
+        whole = isinstance(high, int)
+        return sorted({*self.values, *(max(1, round(x)) if whole else rounded(x) for x in beyond)})
 
 
 def decades(first: float, last: float, step: float = 1) -> Axis:
@@ -59,30 +77,38 @@ def rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def search_by_axis(axes: dict[str, Axis], score: Callable[[Settings], float]) -> list[Trial]:
-    """Start in the middle and move to the best value of each axis in turn.
+def climb(
+    axes: dict[str, Axis], score: Callable[[Settings], float], slack: float = 0.0
+) -> list[Trial]:
+    """Step along one axis at a time, until no step on any gains more than ``slack``.
 
-    An axis whose best value lies at an end grows there, up to ``WIDENINGS`` times.
+    After a move the earlier axes come first again, so the cheap ones belong in front. The choice
+    is ``best_settings(trials, slack)``, and all its neighbours are among the trials.
     """
-    best = {name: axis.values[(len(axis.values) - 1) // 2] for name, axis in axes.items()}
-    trials: Trials[Settings] = Trials()
+    trials: list[Trial] = []
 
-    def attempt(name: str, values: Iterable[Any]) -> Settings:
-        return trials.best([best, *({**best, name: value} for value in values)], score)
+    def attempt(settings: Settings) -> Settings:
+        if all(settings != tried for tried, _ in trials):
+            trials.append((settings, score(settings)))
+        return best_settings(trials, slack)
 
-    for name, axis in axes.items():
-        values = list(axis.values)
-        best = attempt(name, values)
-        for _ in range(WIDENINGS if axis.widen and len(values) > 1 else 0):
-            if best[name] not in (values[0], values[-1]):
-                break
-            end, inner = values[:2] if best[name] == values[0] else values[:-3:-1]
-            further = (
-                max(1, round(end**2 / inner)) if isinstance(end, int) else rounded(end**2 / inner)
-            )
-            values = sorted({*values, further})
-            best = attempt(name, [further])
-    return trials.tried
+    best, pending = attempt({name: axis.first for name, axis in axes.items()}), list(axes)
+    while pending:
+        name = pending.pop(0)
+        values = axes[name].widened()
+        for step in (1, -1):
+            while 0 <= (place := values.index(best[name]) + step) < len(values):
+                if (found := attempt(best | {name: values[place]})) == best:
+                    break
+                best, pending = found, list(axes)
+    return trials
+
+
+def runner_up(trials: Sequence[Trial], chosen: Settings, names: Iterable[str]) -> Settings | None:
+    """The best trial that differs from ``chosen`` in one of the named settings."""
+    names = list(names)
+    others = [trial for trial in trials if any(trial[0][name] != chosen[name] for name in names)]
+    return best_settings(others) if others else None
 
 
 def grid(axes: dict[str, Axis]) -> list[Settings]:
@@ -90,12 +116,12 @@ def grid(axes: dict[str, Axis]) -> list[Settings]:
     return [dict(zip(axes, values, strict=True)) for values in combinations]
 
 
-def at_grid_end(trials: Sequence[Trial]) -> list[str]:
+def at_grid_end(trials: Sequence[Trial], slack: float = 0.0) -> list[str]:
     """The settings whose best value is the lowest or highest of several that were tried."""
-    best = best_settings(trials)
+    best = best_settings(trials, slack)
     tried = {name: {settings[name] for settings, _ in trials} for name in best}
     return [
         name
         for name, values in tried.items()
-        if len(values) > 2 and best[name] in (min(values), max(values))
+        if len(values) > 1 and best[name] in (min(values), max(values))
     ]

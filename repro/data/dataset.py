@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -33,6 +34,16 @@ class Dataset:
     official_train: np.ndarray | None = None  # a mask, where the dataset fixes its split
     published_as: str | None = None  # the paper's column that this set is, or stands in for
     note: str = ""  # one sentence under each table: the source, and what differs from the paper
+    facts: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    def fact(self, name: str, measure: Callable[[], Any]) -> Any:
+        """Plain JSON that is measured on the features once, and kept with the records.
+
+        Planning and rendering read the features only through this, so they work without the data.
+        """
+        if name not in self.facts:
+            self.facts[name] = measure()
+        return self.facts[name]
 
 
 def checksum(*parts: np.ndarray | bytes) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 
 import numpy as np
+from scipy.sparse import issparse
 
 from repro.core.sampling import affordable_classes, stratified
 from repro.data.dataset import Dataset
@@ -33,7 +34,23 @@ def split_rows(
     return train, test
 
 
-def split_count(dataset: Dataset, splits: int, max_train: int | None) -> int:
-    """An official split counts once, unless subsampling makes each draw of it different."""
+def same_rows(dataset: Dataset, max_train: int | None, max_test: int | None) -> bool:
+    """Whether all splits have the same rows: the whole of an official split."""
     official = dataset.official_train
-    return 1 if official is not None and (max_train or np.inf) >= official.sum() else splits
+    if official is None:
+        return False
+    return bool(
+        (max_train or np.inf) >= official.sum() and (max_test or np.inf) >= (~official).sum()
+    )
+
+
+def column_counts(dataset: Dataset, max_train: int | None = None) -> list[int]:
+    """The first split's columns, after a dense width of about the same cost."""
+
+    def measure() -> list[int]:
+        train, test = split_rows(dataset, 0, max_train)
+        X = dataset.features.split(train, test[:1])[0]
+        dense = min(X.shape[1], 20 * X.nnz // X.shape[0]) if issparse(X) else X.shape[1]
+        return [int(dense), X.shape[1]]
+
+    return dataset.fact(f"columns of {max_train or 'all'} rows", measure)

@@ -18,18 +18,22 @@ class Profile:
     folds: int  # the training part is cut into this many folds ...
     validated: int  # ... and this many of them are validated on
     n_components: int  # K, where it is not searched
-    sizes: tuple[int, ...]  # the K that Table 3 tries
+    sizes: tuple[int, ...]  # the K that a search or Table 3 may try
     n_features: int  # Q, where it is not searched
     max_iter: int  # for the baselines
     longest_run: int  # for KDML without a minimum, whose iterations are searched
-    exhaustive: bool = False  # the paper's whole grids, in place of one axis at a time
+    exhaustive: bool = False  # the paper's whole grids, in place of a climb
+    sized: bool = False  # K is searched
 
 
+_PAPER_SIZES = (50, 100, 200, 300, 400, 500)
 PROFILES = {
     "quick": Profile("quick", 2, 1500, 2000, 4, 1, 50, (5, 10, 20, 50, 100), 8192, 30, 45),
-    "full": Profile("full", 3, None, None, 4, 1, 200, (25, 50, 100, 200), 20_480, 40, 128),
+    "full": Profile(
+        "full", 5, None, None, 4, 1, 200, (25, 50, 100, 200, 300, 500), 20_480, 40, 256, sized=True
+    ),
     "paper": Profile(
-        "paper", 5, None, None, 5, 5, 200, (50, 100, 200, 300, 400, 500), 4096, 200, 181, True
+        "paper", 5, None, None, 5, 5, 200, _PAPER_SIZES, 4096, 200, 181, exhaustive=True, sized=True
     ),
 }
 

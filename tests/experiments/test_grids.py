@@ -1,5 +1,6 @@
 from repro.data import tabular
 from repro.experiments.engine.jobs import Outcome
+from repro.experiments.profiles import PROFILES
 from repro.experiments.report.grids import describe, searches
 
 
@@ -15,7 +16,7 @@ def test_a_choice_at_an_end_is_counted_against_its_own_search():
         outcome(iris, {0.01: 65, 0.1: 70, 1: 60}),
         outcome(wine, {0.1: 50, 1: 60, 10: 70}),
     ]
-    (line,) = describe(searches({"table2": found}, "quick"))
+    (line,) = describe(searches({"table2": found}, PROFILES["quick"]))
     assert line == {
         "table": "2",
         "method": "KRR",
@@ -30,7 +31,7 @@ def test_a_choice_at_an_end_is_counted_against_its_own_search():
 def test_the_votes_of_the_2008_experiment_are_an_axis_too():
     chosen = {"chosen": {"width": 0.5, "n_neighbors": 21}}
     found = [Outcome(tabular.uci("iris"), 0, "Kernel-NN", [chosen])]
-    lines = describe(searches({"kcr": found}, "quick"))
+    lines = describe(searches({"kcr": found}, PROFILES["quick"]))
     assert [(line["setting"], line["at_lowest"], line["at_highest"]) for line in lines] == [
         ("width", "iris 1", ""),
         ("n_neighbors", "", "iris 1"),

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from repro.core.search import Axis, at_grid_end, best_settings, decades, search_by_axis
+from repro.core.search import Axis, at_grid_end, best_settings, climb, decades
 from repro.experiments.engine.executors import InlineExecutor, LocalExecutor
 from repro.experiments.engine.jobs import Study
 from repro.experiments.engine.runner import Run
@@ -77,7 +77,7 @@ def test_the_search_widens_until_the_best_value_is_inside():
     def score(settings):
         return -abs(np.log10(settings["alpha"]) - 2) - abs(settings["size"] - 3)
 
-    trials = search_by_axis({"size": Axis([1, 2, 3], widen=False), "alpha": decades(-2, 0)}, score)
+    trials = climb({"size": Axis([1, 2, 3], widen=False), "alpha": decades(-2, 0)}, score)
     assert best_settings(trials) == {"size": 3, "alpha": 100}
     assert at_grid_end(trials) == ["size"]
 

@@ -29,7 +29,7 @@ def test_it_writes_a_table_and_three_pictures_and_reports_a_failure(context):
     assert "Failed: KDML-SHN on iris" in theory.render(context, outcomes)
     with open(context.out / "theory.csv", encoding="utf-8") as stream:
         lines = [line for line in csv.DictReader(stream) if not line["error"]]
-    assert len(lines) == 6
+    assert len(lines) == 7
     for line in lines:
         assert float(line["gap"]) < float(line["bound_all_pairs"]) < float(line["bound"])
         assert float(line["top_eigenvalue"]) >= float(line["largest_norm"]) ** 2 * (1 - 1e-4)

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -70,19 +70,41 @@ class Job:
         return f"{self.method} on {self.dataset.name}, split {self.split}"
 
 
+class Start(NamedTuple):
+    """Jobs of another study, and what a study's own jobs become given their results."""
+
+    after: list[Job]
+    jobs: Callable[[list[Result]], list[Job]]
+
+
 @dataclass(frozen=True, eq=False)
 class Study:
-    """One method on one split: ``jobs``, then optionally a last job that depends on them."""
+    """One method on one split: ``jobs``, then optionally some that depend on them."""
 
-    jobs: list[Job]
-    then: Callable[[list[Result]], Job] | None = None
+    jobs: list[Job]  # with a ``start``, these only stand for the jobs' cost
+    then: Callable[[list[Result]], Job | list[Job]] | None = None
     then_fits: int = 1
     then_seconds: float = 0.0
+    start: Start | None = None
+    draw: int | None = None  # its split, where it shares the jobs of another
+    rows: tuple[str, ...] = ()  # the methods that it scores, where its jobs hold several
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.jobs[0].dataset
+
+    @property
+    def split(self) -> int:
+        return self.jobs[0].split if self.draw is None else self.draw
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return self.rows or (self.jobs[0].method,)
 
 
 @dataclass(eq=False)
 class Outcome:
-    """A study's results in order, the last job's at the end; or why there are none."""
+    """A study's results in order, those of ``then`` at the end; or why there are none."""
 
     dataset: Dataset
     split: int

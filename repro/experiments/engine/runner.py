@@ -38,14 +38,13 @@ class Run:
     def __init__(self, studies: list[Study], store: Store) -> None:
         self._studies, self._store = studies, store
         self._results: dict[str, Result] = {}
-        self._last: dict[Study, Job] = {}
+        # The jobs of each study that are known so far: its start's, its own, and its last.
+        self._stages: dict[Study, list[list[Job]]] = {study: [] for study in studies}
         self._waiting: dict[str, list[Study]] = defaultdict(list)
         self._ready: list[Job] = []
         self._running: dict[Future, Job] = {}
         self.failures: dict[str, tuple[Job, str]] = {}
         for study in studies:
-            for job in study.jobs:
-                self._need(job, study)
             self._follow(study)
 
     def _need(self, job: Job, study: Study) -> None:
@@ -58,10 +57,21 @@ class Run:
             self._waiting[job.key].append(study)
 
     def _follow(self, study: Study) -> None:
-        finished = all(job.key in self._results for job in study.jobs)
-        if study.then is not None and finished and study not in self._last:
-            self._last[study] = study.then([self._results[job.key] for job in study.jobs])
-            self._need(self._last[study], study)
+        stages = self._stages[study]
+        while len(stages) < 3 and (results := self._finished(stages[-1:])) is not None:
+            if not stages:
+                jobs: Job | list[Job] = study.start.after if study.start else []
+            elif len(stages) == 1:
+                jobs = study.start.jobs(results) if study.start else study.jobs
+            else:
+                jobs = study.then(results) if study.then else []
+            stages.append([jobs] if isinstance(jobs, Job) else jobs)
+            for job in stages[-1]:
+                self._need(job, study)
+
+    def _finished(self, stages: list[list[Job]]) -> list[Result] | None:
+        keys = [job.key for stage in stages for job in stage]
+        return [self._results[key] for key in keys] if set(keys) <= self._results.keys() else None
 
     def pending(self) -> dict[Hashable, Cost]:
         """The jobs still to run, under names that are equal where two runs share a job."""
@@ -69,10 +79,13 @@ class Run:
             job.key: Cost(1, job.fits, job.seconds)
             for job in (*self._ready, *self._running.values())
         }
-        for study in self._studies:
-            if study.then and study not in self._last and not self._error(study):
-                cost = Cost(1, study.then_fits, study.then_seconds)
-                costs[study.jobs[0].key, cost] = cost
+        for study, stages in self._stages.items():
+            if len(stages) < 3 and not self._error(study):
+                if len(stages) == 1:
+                    costs |= {job.key: Cost(1, job.fits, job.seconds) for job in study.jobs}
+                if study.then:
+                    cost = Cost(1, study.then_fits, study.then_seconds)
+                    costs[study.jobs[0].key, cost] = cost
         return costs
 
     def remaining(self) -> Cost:
@@ -90,7 +103,8 @@ class Run:
         ``watch`` gives the present width, and raises if results can no longer be had or trusted.
         """
         while self._ready or self._running:
-            self._ready.sort(key=lambda job: (not job.alone, job.seconds))  # longest is next
+            # Next is the earliest split's longest job, so that a stopped run has whole splits.
+            self._ready.sort(key=lambda job: (not job.alone, -job.split, job.seconds))
             while self._ready and len(self._running) < width:
                 if self._running and self._ready[-1].alone:
                     break
@@ -114,21 +128,18 @@ class Run:
             self._follow(study)
         return None
 
-    def _jobs(self, study: Study) -> list[Job]:
-        return [*study.jobs, self._last[study]] if study in self._last else study.jobs
-
     def _error(self, study: Study) -> str | None:
-        failed = (self.failures[job.key] for job in self._jobs(study) if job.key in self.failures)
-        return next((message for _, message in failed), None)
+        keys = (job.key for stage in self._stages[study] for job in stage)
+        return next((self.failures[key][1] for key in keys if key in self.failures), None)
 
     def outcomes(self) -> list[Outcome]:
         """One for each study, in order."""
         outcomes = []
         for study in self._studies:
-            first, jobs = study.jobs[0], self._jobs(study)
-            outcome = Outcome(first.dataset, first.split, first.method)
-            if all(job.key in self._results for job in jobs):
-                outcome.results = [self._results[job.key] for job in jobs]
+            outcome = Outcome(study.dataset, study.split, study.jobs[0].method)
+            stages = self._stages[study]
+            if len(stages) == 3 and (results := self._finished(stages[1:])) is not None:
+                outcome.results = results
             else:
                 outcome.error = self._error(study) or "not run"
             outcomes.append(outcome)

@@ -1,35 +1,40 @@
 """The KDML rows: the paper's loss, with no threshold and no scaling of the output."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 
 import numpy as np
 
 from repro.core.features.kernels import Kernel, Matrix
-from repro.core.kdml.fit import Fitter
+from repro.core.kdml.fit import Fit, Fitter
 from repro.core.kdml.recipe import Recipe
 from repro.core.kdml.workspace import Basis
-from repro.core.regularizers import REGULARIZERS, find_regularizer
-from repro.core.search import Axis, Settings, decades
+from repro.core.regularizers import BOUNDED_DPP, REGULARIZERS, Regularizer
+from repro.core.search import Axis, Settings, Trial, best_settings, decades, rounded
 from repro.core.solvers.lbfgs import Callback, Functions
 from repro.core.targets.classes import Classes
 from repro.experiments.methods.method import (
     FLOPS,
+    SLACK,
     Embedded,
     Embedder,
     Method,
+    Score,
+    Scorer,
     Shape,
-    Stops,
     median_kernel,
+    size_axis,
     width_axis,
 )
 from repro.experiments.profiles import Profile
 
 TOLERANCE = 1e-4
+PENALTIES = REGULARIZERS | {"bounded dpp": BOUNDED_DPP}
 _PATIENCE = 300  # iterations, for a fit that runs to its minimum
-_COLD, _WARM = 16, 10  # about how many it takes from a regression, and along a path
-_STOPS = 8
+_COLD, _WARM = 24, 12  # about how many it takes from a regression, and along a path
+_FIRST_STOP = 4
+_KEPT_ROWS = 10_000  # up to here a search keeps the matrices of a width and both its neighbours
 
 
 @dataclass(frozen=True)
@@ -38,56 +43,78 @@ class KdmlMethod(Method):
     representation: str = "rtr"
 
     @property
+    def penalty(self) -> Regularizer | None:
+        return PENALTIES[self.regularizer] if self.regularizer else None
+
+    @property
     def has_minimum(self) -> bool:
-        return self.regularizer is not None and REGULARIZERS[self.regularizer].least is not None
+        return self.penalty is not None and self.penalty.has_minimum
 
     def embedder(self, X: Matrix, y: np.ndarray, queries: Matrix) -> Embedder:
-        return partial(SharedFits(X, y, queries, self.representation).embed, self.regularizer)
+        return partial(SharedFits(X, y, queries, self.representation).embed, self.penalty)
 
-    def stops(self, X: Matrix, y: np.ndarray, queries: Matrix) -> Stops:
+    def scorer(self, X: Matrix, y: np.ndarray, queries: Matrix, score: Score) -> Scorer:
         if self.has_minimum:
-            return super().stops(X, y, queries)
-        return partial(SharedFits(X, y, queries, self.representation).stops, self.regularizer)
+            return super().scorer(X, y, queries, score)
+        return partial(SharedFits(X, y, queries, self.representation).stops, self.penalty, score)
 
     def search_seconds(self, shape: Shape, settings: Settings, fits: int, kernels: int) -> float:
         setup, iteration = kdml_costs(shape, settings)
-        return kernels * setup + fits * iteration * (
-            _WARM if self.has_minimum else settings["max_iter"]
-        )
+        if not self.has_minimum:
+            return kernels * setup + fits * iteration * _usual_run(settings)
+        return kernels * (setup + (_COLD - _WARM) * iteration) + fits * _WARM * iteration
 
 
 class SharedFits:
     """Fits that share the kernel's matrices, and start from each other's minima."""
 
     def __init__(self, X: Matrix, y: np.ndarray, queries: Matrix, representation: str) -> None:
-        self._fitter, self._median = Fitter(X, Classes(y), 1, queries), median_kernel(X)
-        self._representation, self._n_rows = representation, len(y)
+        self._fitter = Fitter(X, Classes(y), 1, queries, 3 if len(y) <= _KEPT_ROWS else 1)
+        self._median, self._representation, self._n_rows = median_kernel(X), representation, len(y)
 
-    def embed(
-        self, regularizer: str | None, settings: Settings, callback: Callback | None = None
-    ) -> Embedded:
+    def fit(
+        self, penalty: Regularizer | None, settings: Settings, callback: Callback | None = None
+    ) -> Fit:
         kernel = Kernel("rbf", settings["gamma"]) if "gamma" in settings else self._median
         basis = Basis(kernel, self._representation, settings.get("n_features", 0))
-        recipe = paper_recipe(regularizer, settings, self._n_rows)
-        solution = self._fitter.fit(basis, recipe, callback=callback).solution
-        return Embedded(*self._fitter.embeddings(solution.functions), "", solution.converged)
+        recipe = paper_recipe(penalty, settings, self._n_rows)
+        return self._fitter.fit(basis, recipe, callback=callback)
 
-    def stops(self, regularizer: str | None, settings: Settings) -> list[tuple[Settings, Embedded]]:
-        """Points along one run, each about √2 times as far as the one before."""
-        longest, passed, iterations = settings["max_iter"], {}, count(1)
-        marks = sorted({max(1, round(longest / 2 ** (step / 2))) for step in range(_STOPS)})
+    def embedded(self, fit: Fit) -> Embedded:
+        """Of the latest fit."""
+        both = self._fitter.embeddings(fit.solution.functions)
+        return Embedded(*both, "", fit.solution.converged)
 
-        def keep(functions: Functions, _: float) -> None:
-            if (iteration := next(iterations)) in marks[:-1]:
-                passed[iteration] = Embedded(*self._fitter.embeddings(functions))
+    def embed(self, penalty: Regularizer | None, settings: Settings) -> Embedded:
+        return self.embedded(self.fit(penalty, settings))
 
-        last = self.embed(regularizer, settings, keep)
-        return [({"max_iter": mark}, passed.get(mark, last)) for mark in marks]
+    def stops(self, penalty: Regularizer | None, score: Score, settings: Settings) -> list[Trial]:
+        """Scores along one run, each √2 times as far on, until twice as far has gained nothing."""
+        longest, trials, iterations = settings["max_iter"], list[Trial](), count(1)
+        marks = {round(longest / 2 ** (step / 2)) for step in range(1, 2 * longest.bit_length())}
+        # The paper profile averages over folds, so each needs every point.
+        patient = "gamma" in settings
+
+        def note(functions: Functions, _: float) -> bool:
+            if (iteration := next(iterations)) not in marks or iteration < _FIRST_STOP:
+                return False
+            embedded = Embedded(*self._fitter.embeddings(functions))
+            trials.append(({"max_iter": iteration}, score(embedded)))
+            best = best_settings(trials, SLACK)["max_iter"]
+            return not patient and iteration >= 1.9 * max(best, 2 * _FIRST_STOP)
+
+        fit = self.fit(penalty, settings, note)
+        if fit.solution.n_iter not in marks or not trials or patient:
+            passed = {stop["max_iter"] for stop, _ in trials}
+            rest = sorted(mark for mark in marks - passed if mark >= _FIRST_STOP and patient)
+            last = score(self.embedded(fit))
+            trials += [({"max_iter": mark}, last) for mark in (*rest, longest)]
+        return trials
 
 
-def paper_recipe(regularizer: str | None, settings: Settings, n_rows: int) -> Recipe:
+def paper_recipe(penalty: Regularizer | None, settings: Settings, n_rows: int) -> Recipe:
     return Recipe(
-        find_regularizer(regularizer),
+        penalty,
         alpha_of(settings, n_rows),
         settings["n_components"],
         threshold=0.0,
@@ -118,10 +145,14 @@ def kdml_costs(shape: Shape, settings: Settings) -> tuple[float, float]:
     return setup / FLOPS + 2 * iteration, iteration
 
 
-def kdml_seconds(shape: Shape, settings: Settings) -> float:
-    setup, iteration = kdml_costs(shape, settings)
-    limit = settings["max_iter"]
-    return setup + iteration * (_COLD if limit == _PATIENCE else limit)
+def _usual_run(settings: Settings) -> int:
+    """The iterations of a fit without a minimum."""
+    return min(settings["max_iter"], 90)
+
+
+def alpha_axis(penalty: Regularizer) -> Axis:
+    first, last = penalty.alpha_range
+    return replace(decades(first, last, 0.5), start=rounded(10 ** (first + 1)))
 
 
 def kdml_method(name: str, regularizer: str | None, representation: str = "rtr") -> KdmlMethod:
@@ -129,27 +160,31 @@ def kdml_method(name: str, regularizer: str | None, representation: str = "rtr")
 
     def axes(profile: Profile, shape: Shape) -> dict[str, Axis]:
         searched = width_axis(profile)
-        if profile.exhaustive:
-            if fourier:
-                searched["n_features"] = Axis([i * shape.all_columns for i in range(1, 11)])
-            searched["n_components"] = Axis(profile.sizes)
-            return searched | ({"lambda": decades(-5, 5)} if regularizer else {})
-        if regularizer:
-            searched["alpha"] = decades(*REGULARIZERS[regularizer].alpha_range)
-        return searched
+        if not profile.exhaustive:
+            weight = {"alpha": alpha_axis(method.penalty)} if method.penalty else {}
+            return weight | searched | size_axis(profile, shape)
+        if fourier:
+            searched["n_features"] = Axis([i * shape.all_columns for i in range(1, 11)])
+        searched["n_components"] = Axis(profile.sizes)
+        return searched | ({"lambda": decades(-5, 5)} if regularizer else {})
 
     def fixed(profile: Profile) -> Settings:
         limit = _PATIENCE if method.has_minimum else profile.longest_run
         settings = {"n_components": profile.n_components, "max_iter": limit}
         return settings | ({"n_features": profile.n_features} if fourier else {})
 
+    def seconds(shape: Shape, settings: Settings) -> float:
+        setup, iteration = kdml_costs(shape, settings)
+        return setup + iteration * (_COLD if method.has_minimum else _usual_run(settings))
+
     method = KdmlMethod(
         name,
         None,
         axes,
-        kdml_seconds,
+        seconds,
         fixed,
-        revision=2,
+        revision=3,
+        runner_up=True,
         regularizer=regularizer,
         representation=representation,
     )
@@ -160,6 +195,7 @@ KDML_METHODS = [
     kdml_method("KDML", None),
     kdml_method("KDML-SHN", "shn"),
     kdml_method("KDML-DPP", "dpp"),
+    kdml_method("KDML-DPP-bounded", "bounded dpp"),
     kdml_method("KDML-Angle", "angle"),
     *(
         kdml_method(f"KDML-{regularizer}-{representation}".upper(), regularizer, representation)

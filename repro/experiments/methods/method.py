@@ -1,16 +1,17 @@
 """A row of the retrieval tables: an estimator, the settings to search, and its cost."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from repro.core.features.kernels import Kernel, Matrix, dense, resolve_kernel
-from repro.core.search import Axis, Settings, decades
+from repro.core.search import Axis, Settings, Trial, decades, rounded
 from repro.experiments.profiles import Profile
 
 FLOPS = 7e10  # of the reference core, on which costs are stated
+SLACK = 0.1  # points of validation precision that a later trial must gain to be preferred
 
 
 class Shape(NamedTuple):
@@ -28,9 +29,8 @@ class Embedded(NamedTuple):
 
 
 Embedder = Callable[[Settings], Embedded]
-Stops = Callable[
-    [Settings], Iterable[tuple[Settings, Embedded]]
-]  # with the settings that stop there
+Score = Callable[[Embedded], float]
+Scorer = Callable[[Settings], list[Trial]]  # each trial holds the settings that stop the fit there
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,12 @@ class Method:
 
     name: str
     estimator: Callable[..., Any] | None  # None leaves the rows as they are
-    axes: Callable[[Profile, Shape], dict[str, Axis]]  # in the order in which they are searched
+    axes: Callable[[Profile, Shape], dict[str, Axis]]  # the cheapest to vary first
     seconds: Callable[[Shape, Settings], float]  # of one fit
     fixed: Callable[[Profile], Settings] = field(default=lambda profile: {})
     qualifier: Callable[[Any], str] = field(default=lambda model: "")  # of the fitted estimator
     revision: int = 1
+    runner_up: bool = False  # its second-best settings are scored on the test rows too
 
     def embedder(self, X: Matrix, y: np.ndarray, queries: Matrix) -> Embedder:
         """A function that fits on ``X`` with given settings, and embeds both sets of rows."""
@@ -61,10 +62,10 @@ class Method:
 
         return embed
 
-    def stops(self, X: Matrix, y: np.ndarray, queries: Matrix) -> Stops:
-        """A function from settings to each point at which their fit might stop."""
+    def scorer(self, X: Matrix, y: np.ndarray, queries: Matrix, score: Score) -> Scorer:
+        """A function from settings to the score at each point where their fit might stop."""
         embed = self.embedder(X, y, queries)
-        return lambda settings: [({}, embed(settings))]
+        return lambda settings: [({}, score(embed(settings)))]
 
     def search_seconds(self, shape: Shape, settings: Settings, fits: int, kernels: int) -> float:
         """Of a search's fits, which have this many kernels between them."""
@@ -75,6 +76,17 @@ def median_kernel(X: Matrix) -> Kernel:
     return resolve_kernel("rbf", "auto", X)
 
 
-def width_axis(profile: Profile) -> dict[str, Axis]:
-    """The kernel's width: the paper's grid of γ itself, or multiples of the median rule."""
-    return {"gamma": decades(-3, 3)} if profile.exhaustive else {"width": Axis([0.5, 1.5, 4.5])}
+def width_axis(profile: Profile, start: float = 1.0) -> dict[str, Axis]:
+    """The kernel's width: the paper's grid of γ itself, or the median rule times powers of √3."""
+    if profile.exhaustive:
+        return {"gamma": decades(-3, 3)}
+    return {"width": Axis([rounded(3 ** (power / 2)) for power in range(-4, 5)], start=start)}
+
+
+def size_axis(profile: Profile, shape: Shape) -> dict[str, Axis]:
+    """K, if the profile searches it, from the least that gives every class a direction."""
+    if not profile.sized:
+        return {}
+    enough = min(shape.classes - 1, profile.n_components)
+    start = next((size for size in profile.sizes if size >= enough), profile.sizes[-1])
+    return {"n_components": Axis(profile.sizes, False, start, once=True)}

@@ -2,6 +2,7 @@
 
 from repro.baselines import KRR
 from repro.core.search import decades
+from repro.estimators.kdml import KDML
 from repro.experiments.methods.baselines import BASELINE_METHODS, forced_by_cost
 from repro.experiments.methods.kdml import KDML_METHODS
 from repro.experiments.methods.method import FLOPS, Method, width_axis
@@ -10,7 +11,7 @@ _EUC = Method("EUC", None, lambda profile, shape: {}, lambda shape, _: 0.1)
 _KRR = Method(
     "KRR",
     KRR,
-    lambda profile, shape: {**width_axis(profile), "alpha": decades(-3, 0)},
+    lambda profile, shape: {"alpha": decades(-4, 0, 0.5), **width_axis(profile)},
     lambda shape, _: (4 * shape.columns + shape.rows / 2 + 400) * shape.rows**2 / FLOPS,
     qualifier=forced_by_cost,
 )
@@ -18,3 +19,9 @@ _KRR = Method(
 METHODS: dict[str, Method] = {
     method.name: method for method in (_EUC, *BASELINE_METHODS, *KDML_METHODS, _KRR)
 }
+
+# Raise its revision whenever ``KDML()`` comes to choose otherwise.
+SELF_TUNING = Method(
+    "KDML-auto (ours)", KDML, lambda profile, shape: {}, lambda shape, _: 0.012 * shape.rows
+)
+ROWS = METHODS | {SELF_TUNING.name: SELF_TUNING}

@@ -16,6 +16,7 @@ LOOKS: dict[str | None, dict[str, Any]] = {
     None: {"color": "#555555", "marker": "x"},
     "shn": {"color": "#E69F00", "marker": "s"},
     "dpp": {"color": "#CC79A7", "marker": "P"},
+    "bounded dpp": {"color": "#882255", "marker": "*"},
     "angle": {"color": "#56B4E9", "marker": "v"},
     "sfn": {"color": "#009E73", "marker": "^"},
     "vnd": {"color": "#0072B2", "marker": "o"},

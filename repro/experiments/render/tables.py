@@ -113,6 +113,11 @@ def datasets_of(outcomes: Iterable[Outcome]) -> list[Dataset]:
     return list({outcome.dataset.name: outcome.dataset for outcome in outcomes}.values())
 
 
+def dataset_note(dataset: Dataset) -> str:
+    """The same words under every table, so that the report can give them once."""
+    return f"{dataset.title}: {dataset.note}"
+
+
 def summarise(cell: Sequence[Outcome], score: Callable[[Outcome], float]) -> Line:
     """A cell's CSV line: mean and sample deviation over its splits, or the error of one."""
     error = next((outcome.error for outcome in cell if outcome.error), None)

@@ -2,16 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
-from repro.core.search import Settings, best_settings
+from repro.core.search import best_settings
 from repro.experiments.engine.jobs import Outcome
-from repro.experiments.methods.classifiers import CLASSIFIERS
-from repro.experiments.profiles import Context
+from repro.experiments.profiles import Context, Profile
 from repro.experiments.render.tables import Line, write_table
-from repro.experiments.studies.kcr import study as kcr
-from repro.experiments.studies.retrieval import trials_of
-from repro.experiments.studies.table6 import study as table6
+from repro.experiments.report import classification
+from repro.experiments.report.scores import Search
+from repro.experiments.studies.retrieval import slack_of, trials_of
 
 _NOTES = (
     "A search is one method on one split of one dataset. Its choice is at an end if no value "
@@ -19,29 +17,17 @@ _NOTES = (
     "an end.",
     "Table 2's axes grow while the best value is at an end, so the values listed are those of all "
     "its searches together. Tables 3 and 4 and the theory reuse those searches.",
-    "The width is γ times the median squared distance. KCR's strength is λ over the trace of the "
-    "centred Gram matrix. KSC's strength multiplies its automatic α, and total_l2 is K times l2.",
+    "The width is γ times the median squared distance.",
+    *classification.GRID_NOTES,
 )
 
 
-class Search(NamedTuple):
-    table: str
-    outcome: Outcome
-    tried: list[Settings]
-    chosen: Settings
-
-
-def searches(finished: dict[str, list[Outcome]], profile: str) -> Iterator[Search]:
+def searches(finished: dict[str, list[Outcome]], profile: Profile) -> Iterator[Search]:
     for outcome in finished.get("table2", []):
         if trials := trials_of(outcome.results):
-            yield Search("2", outcome, [each for each, _ in trials], best_settings(trials))
-    for outcome in table6.by_method(finished.get("table6", [])):
-        trials = outcome.results[0]["tried"]
-        yield Search("6", outcome, [each for each, _ in trials], best_settings(trials))
-    for outcome in finished.get("kcr", []):
-        if classifier := CLASSIFIERS.get(outcome.method):
-            tried = [*classifier.fits(kcr.SEARCH[profile].points), *classifier.votes]
-            yield Search("KCR", outcome, tried, outcome.results[0]["chosen"])
+            chosen = best_settings(trials, slack_of(profile))
+            yield Search("2", outcome, [each for each, _ in trials], chosen)
+    yield from classification.searches(finished, profile)
 
 
 def describe(found: Iterable[Search]) -> list[Line]:
@@ -79,7 +65,7 @@ def write_grids(context: Context, finished: dict[str, list[Outcome]]) -> bool:
         "at_highest": "The highest",
         "searches": "Searches",
     }
-    lines = describe(searches(finished, context.profile.name))
+    lines = describe(searches(finished, context.profile))
     if lines:
         rows = [[line[column] or "–" for column in header] for line in lines]
         write_table(

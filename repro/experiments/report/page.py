@@ -8,8 +8,9 @@ from repro.experiments.engine.runner import Run
 from repro.experiments.engine.store import Store
 from repro.experiments.profiles import Context
 from repro.experiments.render.tables import Line, datasets_of, write_table
-from repro.experiments.report.claims import CLAIMS, MARGIN
+from repro.experiments.report.claims import CLAIMS
 from repro.experiments.report.grids import write_grids
+from repro.experiments.report.scores import MARGIN
 from repro.experiments.report.verdicts import weakest
 from repro.experiments.studies.registry import TARGETS, load_target
 

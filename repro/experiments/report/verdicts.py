@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 HOLDS, UNCLEAR, REVERSED = "holds", "not distinguishable", "reversed"
-_RESAMPLES = 2000
+_ORDER = (REVERSED, UNCLEAR, HOLDS)
 
 
 class Difference(NamedTuple):
@@ -21,26 +22,39 @@ class Difference(NamedTuple):
         return HOLDS if self.low > -margin else REVERSED if self.high < -margin else UNCLEAR
 
 
-def paired(differences: np.ndarray, items: np.ndarray | None = None) -> Difference:
-    """A percentile bootstrap over items. An item that several splits test is drawn as one."""
-    index = (
-        np.arange(len(differences)) if items is None else np.unique(items, return_inverse=True)[1]
-    )
-    sums, counts = np.bincount(index, differences), np.bincount(index)
-    if len(sums) < 3:  # too few to say how the difference varies
-        return Difference(float(np.mean(differences)), -np.inf, np.inf)
-    rng = np.random.default_rng(0)
-    draws = (rng.integers(0, len(sums), len(sums)) for _ in range(_RESAMPLES))
-    low, high = np.quantile(
-        [sums[draw].sum() / counts[draw].sum() for draw in draws], [0.025, 0.975]
-    )
-    return Difference(float(np.mean(differences)), float(low), float(high))
+def paired(
+    differences: np.ndarray, items: np.ndarray | None = None, splits: np.ndarray | None = None
+) -> Difference:
+    """A t interval whose variance is that between items plus that between splits.
+
+    An item that several splits test counts once. The degrees of freedom are Satterthwaite's.
+    """
+    mean = float(np.mean(differences))
+    residuals = differences - mean
+    parts = [_between(residuals, np.arange(len(residuals)) if items is None else items)]
+    if parts[0][1] < 2:  # too few to say how the difference varies
+        return Difference(mean, -np.inf, np.inf)
+    if splits is not None and len(np.unique(splits)) > 1:
+        parts.append(_between(residuals, splits))
+    if not (variance := sum(part for part, _ in parts)):
+        return Difference(mean, mean, mean)
+    freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in parts)
+    reach = float(stdtrit(freedom, 0.975)) * variance**0.5
+    return Difference(mean, mean - reach, mean + reach)
+
+
+def _between(residuals: np.ndarray, groups: np.ndarray) -> tuple[float, int]:
+    """The variance of the mean if whole groups are drawn, and its degrees of freedom."""
+    sums = np.bincount(np.unique(groups, return_inverse=True)[1], residuals) / len(residuals)
+    return float(np.sum(sums**2)) * len(sums) / max(1, len(sums) - 1), len(sums) - 1
 
 
 class Comparison(NamedTuple):
     against: str
     difference: Difference
     margin: float = 0.0
+    # The difference again with runner-up settings: on our side, on theirs, and on both.
+    others: tuple[Difference, ...] = ()
 
     @property
     def verdict(self) -> str:
@@ -49,5 +63,13 @@ class Comparison(NamedTuple):
 
 def weakest(comparisons: Sequence[Comparison]) -> Comparison:
     """A claim of several parts holds only if all do, and is reversed if any is."""
-    order = (REVERSED, UNCLEAR, HOLDS)
-    return min(comparisons, key=lambda each: (order.index(each.verdict), each.difference.mean))
+    return min(comparisons, key=lambda each: (_ORDER.index(each.verdict), each.difference.mean))
+
+
+def stable(comparisons: Sequence[Comparison]) -> bool | None:
+    """Whether runner-up settings all give the claim the same verdict; None if there are none."""
+    if not all(each.others for each in comparisons):
+        return None
+    again = ([each._replace(difference=other) for other in each.others] for each in comparisons)
+    verdicts = {weakest(case).verdict for case in zip(*again, strict=True)}
+    return verdicts == {weakest(comparisons).verdict}

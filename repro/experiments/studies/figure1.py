@@ -19,7 +19,7 @@ from repro.experiments.methods.kdml import KDML_METHODS, SharedFits, pair_count
 from repro.experiments.profiles import Context
 from repro.experiments.render.plots import LOOKS, figure
 from repro.experiments.render.tables import Line, datasets_of, failure_notes, grid_end_notes
-from repro.experiments.studies.retrieval import load_parts, row_limits, shape_of, splits_of
+from repro.experiments.studies.retrieval import load_parts, row_limits, shape_of
 
 _MAIN = "KDML-VND-RTR"
 _METHODS = {method.name: method for method in KDML_METHODS}
@@ -53,7 +53,7 @@ def sweep(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -
             longest = fixed | {"max_iter": settings["longest_run"]}
             fixed = fixed | best_settings(inner.tune(row, longest, {}))
         found = {
-            alpha: parts.precision_per_query(fits.embed(row.regularizer, fixed | {"alpha": alpha}))
+            alpha: parts.precision_per_query(fits.embed(row.penalty, fixed | {"alpha": alpha}))
             for alpha in outwards(alphas)
         }
         scores = [found[alpha] for alpha in alphas]
@@ -76,7 +76,7 @@ def plan(context: Context) -> list[Study]:
     unpenalised = {"folds": profile.folds, "longest_run": profile.longest_run}
     for dataset in context.datasets("retrieval"):
         shape = shape_of(dataset, profile)
-        for split in splits_of(dataset, profile):
+        for split in range(profile.splits):
             jobs = []
             for own in (validation, {"alphas": alphas, **unpenalised}):
                 settings: dict[str, Any] = {**row_limits(profile), "fixed": fixed, **own}

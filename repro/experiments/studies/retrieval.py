@@ -1,25 +1,26 @@
 """The retrieval protocol: tune inside a split's training part, refit on it, score its test part."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
 
 from repro.core.features.kernels import Matrix
-from repro.core.metrics import precision_at_k, precision_per_query
+from repro.core.metrics import precision_per_query
 from repro.core.sampling import fold
-from repro.core.search import Axis, Settings, Trial, Trials, best_settings, grid, search_by_axis
+from repro.core.search import Axis, Settings, Trial, best_settings, climb, grid, runner_up
 from repro.data.dataset import Dataset
-from repro.data.splits import generator, split_count, split_rows
-from repro.experiments.engine.jobs import Job, Outcome, Result, Study, pack, task
-from repro.experiments.methods.method import Embedded, Method, Shape
-from repro.experiments.methods.registry import METHODS
+from repro.data.splits import column_counts, generator, same_rows, split_rows
+from repro.experiments.engine.jobs import Job, Outcome, Result, Start, Study, Task, pack, task
+from repro.experiments.methods.method import SLACK, Embedded, Method, Shape
+from repro.experiments.methods.registry import ROWS
 from repro.experiments.profiles import Profile
-from repro.experiments.render.tables import datasets_of
+from repro.experiments.render.tables import dataset_note, datasets_of
 
 K = 10
+# What the test rows retrieve from, and a result's keys for their precision: mean, and of each.
+GALLERIES = {"training": ("precision", "per_query"), "test": ("among_test", "per_query_among_test")}
 _COSTLY_AXES = ("gamma", "width", "n_features")  # a new value needs a new factorisation
 
 
@@ -37,23 +38,32 @@ class Parts(NamedTuple):
     def precision(self, embedded: Embedded) -> float:
         return float(self.precision_per_query(embedded).mean())
 
+    def scores(self, embedded: Embedded) -> Result:
+        """Precision in both galleries."""
+        k = min(self.k, len(self.query_labels) - 1)
+        among = 100 * precision_per_query(embedded.queries, self.query_labels, k=k, n_jobs=1)
+        found, result = (self.precision_per_query(embedded), among), dict[str, Any]()
+        for (mean, each), values in zip(GALLERIES.values(), found, strict=True):
+            result |= {mean: float(values.mean()), each: pack(values)}
+        return result
+
     def tune(
         self, method: Method, fixed: Settings, axes: dict[str, Axis], exhaustive: bool = False
     ) -> list[Trial]:
         """Search a method's settings, with the queries as validation rows."""
-        stops, trials = method.stops(self.X, self.y, self.queries), list[Trial]()
+        scorer = method.scorer(*self[:3], lambda rows: round(self.precision(rows), 4))
+        trials = list[Trial]()
 
         def score(trial: Settings) -> float:
-            own = [
-                (trial | at, round(self.precision(rows), 4)) for at, rows in stops(fixed | trial)
-            ]
+            own = [(trial | stop, value) for stop, value in scorer(fixed | trial)]
             trials.extend(own)
             return max(value for _, value in own)
 
-        if exhaustive or not axes:
-            Trials[Settings]().best(grid(axes), score)
+        if exhaustive:
+            for trial in grid(axes):
+                score(trial)
         else:
-            search_by_axis(axes, score)
+            climb(axes, score, SLACK)
         return trials
 
 
@@ -70,20 +80,16 @@ def load_parts(dataset: Dataset, split: int, settings: dict[str, Any]) -> Parts:
 
 @task("search")
 def search(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
-    parts = load_parts(dataset, split, settings)
-    axes = {name: Axis(values, widen) for name, values, widen in settings["axes"]}
-    return {"trials": parts.tune(METHODS[method], settings["fixed"], axes, settings["exhaustive"])}
+    parts, start = load_parts(dataset, split, settings), settings.get("start", {})
+    axes = {name: Axis(values, widen, start.get(name)) for name, values, widen in settings["axes"]}
+    return {"trials": parts.tune(ROWS[method], settings["fixed"], axes, settings["exhaustive"])}
 
 
-@task("evaluate")
-def evaluate(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
+@task("retrieve")
+def retrieve(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     parts = load_parts(dataset, split, settings)
-    embedded = METHODS[method].embedder(parts.X, parts.y, parts.queries)(settings["chosen"])
-    each = parts.precision_per_query(embedded)
-    return {
-        "precision": float(each.mean()),
-        "among_test": 100 * precision_at_k(embedded.queries, parts.query_labels, k=K, n_jobs=1),
-        "per_query": pack(each),
+    embedded = ROWS[method].embedder(*parts[:3])(settings["chosen"])
+    return parts.scores(embedded) | {
         "chosen": settings["chosen"],
         "qualifier": embedded.qualifier,
         "converged": embedded.converged,
@@ -94,15 +100,19 @@ def trials_of(results: Sequence[Result]) -> list[Trial]:
     return [trial for result in results for trial in result.get("trials", [])]
 
 
+def slack_of(profile: Profile) -> float:
+    return 0.0 if profile.exhaustive else SLACK
+
+
+def runner_up_of(outcome: Outcome) -> Result:
+    """The test scores of its second-best settings or, if those were not fitted, of its best."""
+    return next(result for result in outcome.results if "per_query" in result)
+
+
 def shape_of(dataset: Dataset, profile: Profile) -> Shape:
-    train, test = split_rows(dataset, 0, profile.max_train, profile.max_test)
-    X = dataset.features.split(train, test[:1])[0]
-    columns = min(X.shape[1], 20 * X.nnz // X.shape[0]) if issparse(X) else X.shape[1]
-    return Shape(len(train), columns, len(np.unique(dataset.y[train])), X.shape[1])
-
-
-def splits_of(dataset: Dataset, profile: Profile) -> range:
-    return range(split_count(dataset, profile.splits, profile.max_train))
+    train = split_rows(dataset, 0, profile.max_train, profile.max_test)[0]
+    columns, all_columns = column_counts(dataset, profile.max_train)
+    return Shape(len(train), columns, len(np.unique(dataset.y[train])), all_columns)
 
 
 def row_limits(profile: Profile) -> dict[str, Any]:
@@ -112,64 +122,118 @@ def row_limits(profile: Profile) -> dict[str, Any]:
 def tuned_studies(
     profile: Profile, datasets: Sequence[Dataset], methods: Sequence[Method]
 ) -> list[Study]:
-    """For each method and split, its search and then its score on the test rows."""
+    """For each method and split, its search and then its scores on the test rows."""
     shapes = [shape_of(dataset, profile) for dataset in datasets]
     return [
-        _tuned_study(profile, dataset, shape, split, method)
+        _Tuning(profile, dataset, shape, method).study(split)
         for method in methods
         for dataset, shape in zip(datasets, shapes, strict=True)
-        for split in splits_of(dataset, profile)
+        for split in range(profile.splits)
     ]
 
 
-def _tuned_study(
-    profile: Profile, dataset: Dataset, shape: Shape, split: int, method: Method
-) -> Study:
-    fixed, axes = method.fixed(profile), method.axes(profile, shape)
-    middle = fixed | {name: axis.values[len(axis.values) // 2] for name, axis in axes.items()}
-    template = Job(
-        evaluate,
-        dataset,
-        split,
-        method.name,
-        {},
-        method.revision,
-        1,
-        method.seconds(shape, middle) + 0.2,
-    )
+class _Tuning:
+    """The jobs of one method on one dataset."""
 
-    def final(results: list[Result]) -> Job:
-        chosen = fixed | (best_settings(trials_of(results)) if axes else {})
-        return replace(template, settings={**row_limits(profile), "chosen": chosen})
+    def __init__(self, profile: Profile, dataset: Dataset, shape: Shape, method: Method) -> None:
+        self.profile, self.dataset, self.shape, self.method = profile, dataset, shape, method
+        self.fixed, self.axes = method.fixed(profile), method.axes(profile, shape)
+        self.first = {name: axis.first for name, axis in self.axes.items()}
 
-    if not axes:
-        return Study([final([])])
-    inner = shape._replace(rows=shape.rows - shape.rows // profile.folds)
-    costly = {name: axes[name] for name in _COSTLY_AXES if name in axes and profile.exhaustive}
-    searches = []
-    for shared in grid(costly):
-        own = axes | {name: Axis([value]) for name, value in shared.items()}
-        lengths = [len(axis.values) for axis in own.values()]
-        fits = int(np.prod(lengths)) if profile.exhaustive else sum(lengths) - len(lengths) + 2
-        settings = {
-            **row_limits(profile),
-            "fixed": fixed,
-            "axes": [[name, list(axis.values), axis.widen] for name, axis in own.items()],
-            "exhaustive": profile.exhaustive,
-        }
-        kernels = len(own["width"].values) if "width" in own else 1
-        seconds = method.search_seconds(inner, middle | shared, fits, kernels)
-        searches += [
-            replace(
-                template,
-                task=search,
-                settings={**settings, "fold": [index, profile.folds]},
-                fits=fits,
-                seconds=seconds,
-            )
-            for index in range(profile.validated)
+    def study(self, split: int) -> Study:
+        typical = self._final(split, self.first)
+        if not self.axes:
+            return Study([typical], draw=split)
+
+        def then(results: list[Result]) -> list[Job]:
+            trials = trials_of(results)
+            chosen = best_settings(trials, slack_of(self.profile))
+            second = runner_up(trials, chosen, self.axes) if self.method.runner_up else None
+            return [self._final(split, each) for each in filter(None, (second, chosen))]
+
+        def following(results: list[Result]) -> list[Job]:
+            return self._searches(split, best_settings(trials_of(results), SLACK))
+
+        follows = split > 0 and not self.profile.exhaustive
+        start = Start(self._searches(0), following) if follows else None
+        searches = self._searches(split, self.first if follows else None)
+        finals = 1 + self.method.runner_up
+        repeated = 0.3 if split != typical.split else 1  # many such draws choose as another did
+        return Study(searches, then, finals, repeated * finals * typical.seconds, start)
+
+    def _final(self, split: int, chosen: Settings) -> Job:
+        """Draws of validation rows from one official split share the fits that they agree on."""
+        limits, settings = row_limits(self.profile), self.fixed | chosen
+        return Job(
+            retrieve,
+            self.dataset,
+            0 if same_rows(self.dataset, *limits["rows"]) else split,
+            self.method.name,
+            limits | {"chosen": settings},
+            self.method.revision,
+            seconds=self.method.seconds(self.shape, settings) + 0.2,
+        )
+
+    def _searches(self, split: int, earlier: Settings | None = None) -> list[Job]:
+        """A climb, which may start from an earlier choice; or the whole grid, kernel by kernel."""
+        axes = self.axes
+        if self.profile.exhaustive:
+            held = grid({name: axes[name] for name in _COSTLY_AXES if name in axes})
+        else:
+            held = [{name: earlier[name] for name in axes if earlier and axes[name].once}]
+        return [
+            self._search(split, index, shared, earlier)
+            for shared in held
+            for index in range(self.profile.validated)
         ]
-    return Study(searches, final, 1, template.seconds)
+
+    def _search(self, split: int, index: int, held: Settings, earlier: Settings | None) -> Job:
+        profile, method = self.profile, self.method
+        axes = self.axes | {name: Axis([value]) for name, value in held.items()}
+        start = {name: (earlier or self.first)[name] for name in axes} | held
+        settings = row_limits(profile) | {
+            "fixed": self.fixed,
+            "axes": [[name, list(axis.values), axis.widen] for name, axis in axes.items()],
+            "exhaustive": profile.exhaustive,
+            "fold": [index, profile.folds],
+        }
+        if profile.exhaustive:
+            fits, kernels = len(grid(axes)), 1
+            start |= {"n_components": profile.n_components + 100} if "n_components" in axes else {}
+        else:
+            settings["start"], moving = start, len(axes) - len(held)
+            fits = round((1 + 2 * moving) * (1.3 if earlier else 1.8))  # with the moves
+            kernels = (3 if earlier else 4) if "width" in axes else 1
+        inner = self.shape._replace(rows=self.shape.rows - self.shape.rows // profile.folds)
+        seconds = method.search_seconds(inner, self.fixed | start, fits, kernels)
+        return Job(
+            search, self.dataset, split, method.name, settings, method.revision, fits, seconds
+        )
+
+
+def instead_of_scoring(
+    study: Study,
+    work: Task,
+    more: Callable[[list[Trial], Settings], Settings],
+    fits: int,
+    cost: float,
+) -> Study:
+    """A study's search, and then other work with the chosen settings.
+
+    ``more`` adds to that job's settings, from the trials and the choice. ``cost`` is in last fits.
+    """
+    seconds = cost * study.then_seconds / study.then_fits
+
+    def then(results: list[Result]) -> Job:
+        finals = study.then(results) if study.then else None
+        assert isinstance(finals, list)
+        job = finals[-1]
+        settings = job.settings | more(trials_of(results), job.settings["chosen"])
+        return replace(
+            job, task=work, split=study.split, settings=settings, fits=fits, seconds=seconds
+        )
+
+    return replace(study, then=then, then_fits=fits, then_seconds=seconds)
 
 
 def protocol_notes(profile: Profile, outcomes: Sequence[Outcome]) -> list[str]:
@@ -177,25 +241,42 @@ def protocol_notes(profile: Profile, outcomes: Sequence[Outcome]) -> list[str]:
     validation = (
         f"by {profile.folds}-fold cross-validation over the paper's grids"
         if profile.exhaustive
-        else f"one axis at a time, on a held-out 1/{profile.folds}"
+        else f"on a held-out 1/{profile.folds}"
     )
     notes = [
-        f"Profile: {profile.name}. Gallery: queries retrieve from the training rows. Settings are "
-        f"chosen {validation} inside each split's training part. ± is the standard deviation "
-        "over splits, which all methods share."
+        f"Profile: {profile.name}. Gallery: queries retrieve from the training rows, unless it "
+        f"says among the test rows. Settings are chosen for the first, {validation} inside each "
+        "split's training part. ± is the standard deviation over splits, which all methods share."
     ]
-    return notes + [data_note(dataset, profile) for dataset in datasets_of(outcomes)]
+    if not profile.exhaustive:
+        notes.append(
+            "A search steps along one setting at a time, until no step on any gains over "
+            f"{SLACK:g} points. Widths are powers of √3 and KDML's α moves in half decades; an "
+            "axis grows while its best value is at an end. To save time, later splits start from "
+            "the first split's choice, and keep its sizes, such as K. Where splits are random, its "
+            "training rows overlap their test rows, alike for every method."
+        )
+    return notes + data_notes(profile, outcomes)
 
 
-def data_note(dataset: Dataset, profile: Profile) -> str:
-    train, test = split_rows(dataset, 0, profile.max_train, profile.max_test)
-    count, classes = len(splits_of(dataset, profile)), len(np.unique(dataset.y[train]))
-    subsampled = len(train) + len(test) < len(dataset.y)
-    if dataset.official_train is None:
-        splits = f"{count} random stratified splits" + (", subsampled" if subsampled else "")
-    else:
-        splits = f"{count} subsamples of the official split" if subsampled else "The official split"
-    return (
-        f"{dataset.title}: {dataset.note} {splits}; the first has {len(train):,} training and "
-        f"{len(test):,} test rows, in {classes} of {len(dataset.class_names)} classes."
-    )
+def data_notes(profile: Profile, outcomes: Sequence[Outcome]) -> list[str]:
+    """For each dataset, what it is and how it is split."""
+    notes = []
+    for dataset in datasets_of(outcomes):
+        train, test = split_rows(dataset, 0, profile.max_train, profile.max_test)
+        count = len({each.split for each in outcomes if each.dataset.name == dataset.name})
+        several, subsampled = "s" * (count > 1), len(train) + len(test) < len(dataset.y)
+        if dataset.official_train is None:
+            splits = f"{count} random stratified split{several}" + ", subsampled" * subsampled
+        elif subsampled:
+            splits = f"{count} subsample{several} of the official split"
+        else:
+            splits = f"the official split, with {count} draw{several} of the validation rows"
+        notes += [
+            dataset_note(dataset),
+            f"{dataset.title} has {splits}: {len(train):,} training and {len(test):,} test rows, "
+            f"in {len(np.unique(dataset.y[train]))} of {len(dataset.class_names)} classes"
+            + ", in the first." * (subsampled and count > 1)
+            + "." * (not subsampled or count == 1),
+        ]
+    return notes

@@ -3,7 +3,7 @@
 import numpy as np
 
 from repro.data.dataset import Dataset
-from repro.data.splits import split_rows
+from repro.data.splits import column_counts, split_rows
 from repro.experiments.engine.jobs import Outcome, Study
 from repro.experiments.profiles import Context
 from repro.experiments.render.tables import Line, published, write_table
@@ -45,7 +45,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
 
 def _count(dataset: Dataset, kind: str) -> Line:
     train, test = split_rows(dataset, 0)
-    width = dataset.features.split(train, test[:1])[0].shape[1] if kind == "retrieval" else None
+    width = column_counts(dataset)[1] if kind == "retrieval" else None
     counts = len(train), len(test), width, len(np.unique(dataset.y))
     return {"dataset": dataset.title, **dict(zip(_COUNTS, counts, strict=True))}
 

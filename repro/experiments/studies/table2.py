@@ -7,14 +7,14 @@ import numpy as np
 
 from repro.core.search import at_grid_end
 from repro.experiments.engine.jobs import Outcome, Study
-from repro.experiments.methods.registry import METHODS
+from repro.experiments.methods.registry import ROWS
 from repro.experiments.profiles import Context, Profile
 from repro.experiments.render.tables import Line, grid_end_notes, summarise, write_scores
 from repro.experiments.studies.retrieval import protocol_notes, trials_of, tuned_studies
 
 
 def plan(context: Context) -> list[Study]:
-    return tuned_studies(context.profile, context.datasets("retrieval"), list(METHODS.values()))
+    return tuned_studies(context.profile, context.datasets("retrieval"), list(ROWS.values()))
 
 
 def render(context: Context, outcomes: list[Outcome]) -> str:

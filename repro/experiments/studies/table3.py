@@ -1,14 +1,13 @@
 """Table 3: how many functions each method needs, and precision against that number."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from repro.core.search import Settings, Trial
 from repro.data.dataset import Dataset
-from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
+from repro.experiments.engine.jobs import Outcome, Result, Study, task
 from repro.experiments.methods.kdml import KDML_METHODS
 from repro.experiments.profiles import Context, Profile
 from repro.experiments.render.plots import LOOKS, figure
@@ -20,7 +19,12 @@ from repro.experiments.render.tables import (
     summarise,
     write_scores,
 )
-from repro.experiments.studies.retrieval import load_parts, protocol_notes, trials_of, tuned_studies
+from repro.experiments.studies.retrieval import (
+    instead_of_scoring,
+    load_parts,
+    protocol_notes,
+    tuned_studies,
+)
 
 MARGIN = 0.5  # points of precision
 _METHODS = {method.name: method for method in KDML_METHODS}
@@ -47,21 +51,16 @@ def plan(context: Context) -> list[Study]:
 
 def _with_sizes(study: Study, profile: Profile) -> Study:
     """Table 2's search, followed by a sweep of K in place of the test score."""
-    searched = profile.sizes if profile.exhaustive else [profile.n_components]
-    missing = [size for size in profile.sizes if size not in searched]
-    fits = profile.validated * len(missing)
-    work = profile.validated * sum(0.2 + size / profile.n_components for size in missing)
-    seconds = 0.6 * work * study.then_seconds
-    sweep = {"sizes": list(profile.sizes), "folds": profile.folds, "validated": profile.validated}
+    sweep = {"folds": profile.folds, "validated": profile.validated}
 
-    def then(results: list[Result]) -> Job:
-        assert study.then is not None
-        final = study.then(results)
-        known = _known(trials_of(results), final.settings["chosen"])
-        settings = final.settings | sweep | {"known": known}
-        return replace(final, task=by_size, settings=settings, fits=fits, seconds=seconds)
+    def more(trials: list[Trial], chosen: Settings) -> Settings:
+        """A search of K has already gone on upwards for as long as that gained anything."""
+        known = _known(trials, chosen)
+        most = max(size for size, _ in known) if profile.sized else profile.sizes[-1]
+        return sweep | {"known": known, "sizes": [size for size in profile.sizes if size <= most]}
 
-    return Study(study.jobs, then, fits, seconds)
+    fits = 0 if profile.exhaustive else sum(size < profile.n_components for size in profile.sizes)
+    return instead_of_scoring(study, by_size, more, fits, 0.4 * fits)
 
 
 def _known(trials: list[Trial], chosen: Settings) -> list[tuple[int, float]]:

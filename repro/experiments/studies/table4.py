@@ -16,7 +16,7 @@ from repro.experiments.render.tables import (
     summarise,
     write_table,
 )
-from repro.experiments.studies.retrieval import K, protocol_notes, splits_of, tuned_studies
+from repro.experiments.studies.retrieval import K, protocol_notes, tuned_studies
 from repro.experiments.studies.table2 import kdml_note, qualifier_notes
 
 FREQUENT, INFREQUENT = 3, 5
@@ -41,7 +41,7 @@ def pick_classes(dataset: Dataset, profile: Profile) -> list[int]:
     """The largest and smallest classes with 10 training rows and a query in every split."""
     sizes = np.bincount(dataset.y)
     usable = np.ones(len(sizes), bool)
-    for split in splits_of(dataset, profile):
+    for split in range(profile.splits):
         train, test = split_rows(dataset, split, profile.max_train, profile.max_test)
         usable &= np.bincount(dataset.y[train], minlength=len(sizes)) >= K
         usable &= np.bincount(dataset.y[test], minlength=len(sizes)) >= 1

@@ -11,7 +11,7 @@ from repro.core.regularizers import REGULARIZERS
 from repro.core.targets.classes import Classes
 from repro.data.dataset import Dataset
 from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
-from repro.experiments.methods.kdml import KDML_METHODS, kdml_seconds, paper_recipe
+from repro.experiments.methods.kdml import KDML_METHODS, kdml_costs, paper_recipe
 from repro.experiments.methods.method import Shape, median_kernel
 from repro.experiments.profiles import Context
 from repro.experiments.render.plots import LOOKS, figure
@@ -55,7 +55,7 @@ def convergence(dataset: Dataset, split: int, method: str, settings: dict[str, A
         curve, started = [], time.perf_counter()
         kernel = median_kernel(parts.X)
         basis = Basis(kernel, row.representation, settings["n_features"], solver=solver)
-        recipe = paper_recipe(row.regularizer, settings | {"max_iter": max_iter}, len(parts.y))
+        recipe = paper_recipe(row.penalty, settings | {"max_iter": max_iter}, len(parts.y))
 
         def note(_: Any, value: float) -> None:
             curve.append([round(time.perf_counter() - started, 4), round(value, 7)])
@@ -108,8 +108,8 @@ def _seconds(method: str, size: Size) -> float:
     """Nearly all of it is ADMM's, at about a dozen evaluations a round."""
     exact = _METHODS[method].representation == "rtr"
     width, rounds = (size.rows, 125) if exact else (size.n_features, 30)
-    settings = {"n_components": size.n_components, "n_features": width, "max_iter": 12 * rounds}
-    return kdml_seconds(Shape(size.rows, 500, 0, 0), settings)
+    settings = {"n_components": size.n_components, "n_features": width}
+    return 12 * rounds * kdml_costs(Shape(size.rows, 500, 0, 0), settings)[1]
 
 
 def _alpha(method: str) -> float:

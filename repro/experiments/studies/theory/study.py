@@ -7,16 +7,23 @@ import numpy as np
 
 from repro.core import bounds
 from repro.core.features.kernels import Matrix
+from repro.core.regularizers import REGULARIZERS
 from repro.core.sampling import stratified
 from repro.data.dataset import Dataset
 from repro.data.splits import generator
 from repro.estimators.kdml import KDML
-from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
-from repro.experiments.methods.kdml import KDML_METHODS, TOLERANCE, alpha_of, pair_count
+from repro.experiments.engine.jobs import Outcome, Result, Study, task
+from repro.experiments.methods.kdml import KDML_METHODS, PENALTIES, TOLERANCE, alpha_of, pair_count
 from repro.experiments.methods.method import median_kernel
 from repro.experiments.profiles import Context
-from repro.experiments.render.tables import Line, datasets_of, failure_notes, write_table
-from repro.experiments.studies.retrieval import Parts, data_note, load_parts, tuned_studies
+from repro.experiments.render.tables import (
+    Line,
+    dataset_note,
+    datasets_of,
+    failure_notes,
+    write_table,
+)
+from repro.experiments.studies.retrieval import Parts, instead_of_scoring, load_parts, tuned_studies
 from repro.experiments.studies.theory import figures as theory_figures
 from repro.ops import kdml_loss_grad
 
@@ -36,29 +43,20 @@ def plan(context: Context) -> list[Study]:
 def _then_measure(study: Study) -> Study:
     sweeps = _METHODS[study.jobs[0].method].regularizer == "ldd"
     extra = len(_STRENGTHS) - 1 if sweeps else 0
-    fits, seconds = len(_FRACTIONS) + extra, (1.5 + extra) * study.then_seconds
-
-    def then(results: list[Result]) -> Job:
-        assert study.then is not None
-        job = study.then(results)
-        settings = job.settings | {
-            "fractions": _FRACTIONS,
-            "strengths": _STRENGTHS if sweeps else (),
-        }
-        return replace(job, task=measure_gaps, settings=settings, fits=fits, seconds=seconds)
-
-    return Study(study.jobs, then, fits, seconds)
+    more = {"fractions": _FRACTIONS, "strengths": _STRENGTHS if sweeps else ()}
+    fits = len(_FRACTIONS) + extra
+    return instead_of_scoring(study, measure_gaps, lambda *_: more, fits, 1.5 + extra)
 
 
 @task("measure_gaps")
 def measure_gaps(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     """Fits at the chosen settings on ever more rows and, for LDD, at other α on all of them."""
     parts, chosen = load_parts(dataset, split, settings), settings["chosen"]
-    n_rows = len(parts.y)
+    n_rows, name = len(parts.y), _METHODS[method].regularizer
     alpha = alpha_of(chosen, n_rows)
     model = KDML(
         chosen["n_components"],
-        regularizer=_METHODS[method].regularizer,
+        regularizer=name if name in (None, *REGULARIZERS) else PENALTIES[name].penalty,
         gamma=chosen.get("gamma") or chosen["width"] * median_kernel(parts.X).gamma,
         representation="rtr",
         threshold=0.0,
@@ -161,7 +159,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         "the same metric after that rotation.",
         "DPP rewards large norms without limit, so its figures can reflect the iteration cap.",
         _lemma_note(cases),
-        *(data_note(dataset, profile) for dataset in datasets),
+        *(map(dataset_note, datasets)),
         *failure_notes(outcomes),
     ]
     title = "Theory: near-orthogonality, measured generalisation gaps and Theorem 1"

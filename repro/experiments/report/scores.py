@@ -1,0 +1,136 @@
+"""What a claim is made of: methods' scores on the same items, and comparisons between them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from repro.core.search import Settings
+from repro.data.splits import split_rows
+from repro.experiments.engine.jobs import Outcome
+from repro.experiments.profiles import Profile
+from repro.experiments.report.verdicts import Comparison, Difference, paired
+
+MARGIN = 1.0  # points that a claim of "matches" or "does not hurt" may lose
+NEW = ("SFN", "VND", "LDD")
+Value = Callable[[Outcome], np.ndarray | float]
+
+
+class RowMissing(LookupError):
+    """A claim needs a method that was left out, so it gets no verdict."""
+
+
+class Claim(NamedTuple):
+    text: str
+    target: str  # whose results decide it
+    unit: str
+    # Given one dataset's outcomes. No comparisons means that it does not apply to that dataset.
+    compare: Callable[[list[Outcome], Profile], list[Comparison]]
+    gallery: str = ""  # "training" or "test", for a claim about retrieval
+
+
+class Search(NamedTuple):
+    """For the table of grids."""
+
+    table: str
+    outcome: Outcome
+    tried: list[Settings]
+    chosen: Settings
+
+
+class Scores(NamedTuple):
+    """For each method, a value for each unit, higher being better."""
+
+    values: dict[str, np.ndarray]
+    items: np.ndarray | None = None  # each unit's test row
+    splits: np.ndarray | None = None  # and its split
+    runner_ups: dict[str, np.ndarray] | None = None  # the values with the second-best settings
+
+    def compare(
+        self, ours: Sequence[str], theirs: Sequence[str], margin: float = 0.0
+    ) -> Comparison:
+        """The mean of one group of methods less that of another."""
+        if missing := {*ours, *theirs} - self.values.keys():
+            raise RowMissing(missing)
+
+        def difference(left: dict[str, np.ndarray], right: dict[str, np.ndarray]) -> Difference:
+            lead = np.mean([left[name] for name in ours], axis=0)
+            rival = np.mean([right[name] for name in theirs], axis=0)
+            return paired(lead - rival, self.items, self.splits)
+
+        best, second = self.values, self.runner_ups
+        cases = [(second, best), (best, second), (second, second)] if second else []
+        others = tuple(difference(*case) for case in cases)
+        return Comparison(" / ".join(theirs), difference(best, best), margin, others)
+
+    def beats_each(self, ours: Sequence[str], rivals: Iterable[str]) -> list[Comparison]:
+        return [self.compare(ours, [rival]) for rival in rivals]
+
+    def where(self, kept: np.ndarray) -> "Scores":
+        def cut(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+            return {method: each[kept] for method, each in values.items()}
+
+        items, splits = (None if each is None else each[kept] for each in (self.items, self.splits))
+        return Scores(cut(self.values), items, splits, self.runner_ups and cut(self.runner_ups))
+
+
+def gather(outcomes: Iterable[Outcome], value: Value) -> dict[str, np.ndarray]:
+    """Each method's values, split after split."""
+    parts: dict[str, list] = {}
+    for outcome in sorted(outcomes, key=lambda outcome: outcome.split):
+        parts.setdefault(outcome.method, []).append(np.atleast_1d(value(outcome)))
+    return {method: np.concatenate(values) for method, values in parts.items()}
+
+
+def on_test_rows(
+    outcomes: Sequence[Outcome],
+    limits: Sequence[int | None],
+    value: Value,
+    runner_up: Value | None = None,
+) -> Scores:
+    """From one dataset's outcomes, given the most training and test rows that a split has."""
+    if not outcomes:
+        raise RowMissing
+    splits = sorted({outcome.split for outcome in outcomes})
+    rows = [split_rows(outcomes[0].dataset, split, *limits)[1] for split in splits]
+    return Scores(
+        gather(outcomes, value),
+        np.concatenate(rows),
+        np.repeat(splits, list(map(len, rows))),
+        gather(outcomes, runner_up) if runner_up else None,
+    )
+
+
+def new_rows(family: str, representation: str = "RTR") -> list[str]:
+    return [f"{family}-{name}-{representation}" for name in NEW]
+
+
+def orderings(
+    family: str,
+    target: str,
+    scores: Callable[[list[Outcome], Profile], Scores],
+    gallery: str = "",
+) -> list[Claim]:
+    """What the 2017 paper says of both KDML and KSC."""
+    new = new_rows(family)
+    rules: dict[str, Callable[[Scores], list[Comparison]]] = {
+        "the new regularisers beat none and SHN": lambda s: s.beats_each(
+            new, [family, f"{family}-SHN"]
+        ),
+        "the new regularisers beat DPP and Angle": lambda s: s.beats_each(
+            new,
+            [f"{family}-DPP", f"{family}-Angle", *s.values.keys() & {f"{family}-DPP-bounded"}],
+        ),
+        "VND and LDD beat SFN": lambda s: s.beats_each(new[1:], new[:1]),
+        "RFF matches RTR": lambda s: [
+            s.compare(new_rows(family, "RFF"), new, MARGIN)._replace(against="RTR")
+        ],
+    }
+
+    def claim(text: str, rule: Callable[[Scores], list[Comparison]]) -> Claim:
+        def compare(outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
+            return rule(scores(outcomes, profile))
+
+        return Claim(f"{family}: {text}", target, "points", compare, gallery)
+
+    return [claim(text, rule) for text, rule in rules.items()]

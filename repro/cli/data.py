@@ -144,6 +144,7 @@ def _fetch_one(source: "Source", folder: Path, copies: tuple[Path, ...]) -> None
     type=click.Path(exists=True, path_type=Path),
     help="A file or folder with the network's weights.  [default: from Hugging Face]",
 )
+@click.option("--crop", is_flag=True, help="Crop cars or birds to the dataset's own boxes.")
 @click.option("--device", default="cpu", show_default=True, help="A PyTorch device, such as cuda.")
 @click.option(
     "-o",
@@ -156,6 +157,7 @@ def features(
     name: str,
     network: str,
     weights: Path | None,
+    crop: bool,
     device: str,
     output: Path | None,
     given_folder: str | None,
@@ -175,7 +177,7 @@ def features(
     is_folder = Path(name).is_dir()
     if source and ((folder / source.name).is_dir() or not is_folder):
         usual = _features_file(source, folder, network)
-        if usual.is_file() and not (weights or output):
+        if usual.is_file() and not (weights or output or crop):
             again = " (delete it to extract again)" if source.is_fetched(folder) else ""
             click.echo(f"{source.name}: {usual} is there already{again}")
             return
@@ -186,7 +188,7 @@ def features(
     else:
         raise click.UsageError(f"{name!r} is neither a folder nor a dataset of `repro data list`")
     with _progress() as report:
-        is_new = extract(images, output, network, weights, device, report)
+        is_new = extract(images, output, network, weights, device, report, crop)
     size = f"{len(images.files):,} images, {len(images.class_names)} classes"
     click.echo(f"Wrote {output} ({size})" if is_new else f"{output} is up to date ({size})")
 

@@ -16,6 +16,10 @@ IMAGE_SUFFIXES = frozenset(
 )
 _DEEP_GREY_MODES = ("I", "I;16", "I;16B", "I;16L", "I;16N")
 
+Box = tuple[
+    int, int, int, int
+]  # left, top, right, bottom in pixels from 0; the last two are outside
+
 
 class LabelledImages(NamedTuple):
     folder: Path
@@ -23,6 +27,7 @@ class LabelledImages(NamedTuple):
     y: np.ndarray  # indices into class_names
     class_names: tuple[str, ...]
     is_train: np.ndarray | None = None  # where the dataset fixes its split
+    boxes: Sequence[Box] | None = None  # around each image's object, where the dataset gives them
 
 
 def _visible(folder: Path) -> list[os.DirEntry[str]]:
@@ -104,19 +109,30 @@ def labelled_images(folder: Path) -> LabelledImages:
 
 
 def open_image(
-    source: str | os.PathLike[str] | bytes, mode: Literal["L", "RGB"], name: str | None = None
+    source: str | os.PathLike[str] | bytes,
+    mode: Literal["L", "RGB"],
+    name: str | None = None,
+    box: Box | None = None,
 ) -> Image.Image:
     """Decode a file or its bytes to 8-bit grey or RGB, upright, with transparency on white."""
     label = name or ("the image" if isinstance(source, bytes) else os.fspath(source))
     try:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
             image.load()
-            return _to_opaque_8_bit(ImageOps.exif_transpose(image)).convert(mode)
+            shown = image if box is None else _cropped(image, box)  # boxes ignore a rotation
+            return _to_opaque_8_bit(ImageOps.exif_transpose(shown)).convert(mode)
     except UnidentifiedImageError:
         raise DataError(f"cannot read {label}: it is not an image; replace or remove it") from None
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
         reason = getattr(error, "strerror", None) or error
         raise DataError(f"cannot read {label}: {reason}; replace or remove it") from None
+
+
+def _cropped(image: Image.Image, box: Box) -> Image.Image:
+    left, top, right, bottom = np.clip(box, 0, image.size * 2).tolist()
+    if left >= right or top >= bottom:
+        raise ValueError(f"its box {box} holds none of its {image.width} × {image.height} pixels")
+    return image.crop((left, top, right, bottom))
 
 
 def _to_opaque_8_bit(image: Image.Image) -> Image.Image:

@@ -75,6 +75,9 @@ def test_cars_from_fetch_to_features(run, weights, tmp_path):
         assert saved["y"].tolist() == [1, 0, 1, 0, 0, 0, 1]
         assert saved["is_train"].tolist() == [True] * 4 + [False] * 3
     assert "is there already" in run("features", "cars")[1]
+    assert "Wrote" in run("features", "cars", "--crop", "--weights", weights)[1]
+    with np.load(tmp_path / "data/cars/vgg16.npz") as saved:
+        assert (saved["crop"], saved["network"]) == (True, "vgg16")
     assert "Stanford Cars: present, with vgg16 features" in run("list")[1]
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from PIL import Image
 
 from repro.core.atomic import atomic_write
+from repro.data.cnn import origin
 from repro.data.dataset import DataError, checksum
-from repro.data.image_files import LabelledImages, open_image
+from repro.data.image_files import Box, LabelledImages, open_image
 from repro.data.progress import Report, silent
 
 BATCH = 16
@@ -24,16 +25,22 @@ _RESAMPLING = {"vgg16": Image.Resampling.BILINEAR, "resnet50": Image.Resampling.
 _UNREADABLE = (OSError, ValueError, KeyError, IndexError, TypeError, EOFError, zipfile.BadZipFile)
 
 
-def pixels(path: Path, network: str) -> np.ndarray:
-    """The central 224 × 224 of the image scaled to a short side of 256, normalised."""
-    image = open_image(path, "RGB")
+def pixels(path: Path, network: str, box: Box | None = None) -> np.ndarray:
+    """224 × 224 normalised pixels: all of ``box``, or else the middle of the image."""
+    image = open_image(path, "RGB", box=box)
+    crop = image.resize((_CROP, _CROP), _RESAMPLING[network], None if box else _middle(image))
+    return (np.asarray(crop, np.float32) / 255 - _MEAN) / _DEVIATION
+
+
+def _middle(image: Image.Image) -> tuple[float, float, float, float]:
+    """What would be the central 224 × 224 at a short side of 256.
+
+    Scaling only that keeps a long, thin image from filling the memory.
+    """
     width, height = (side * _SHORT_SIDE // min(image.size) for side in image.size)
     left, top = (width - _CROP) // 2, (height - _CROP) // 2
     x, y = image.width / width, image.height / height
-    # Scaling only the crop keeps a long, thin image from filling the memory.
-    box = (left * x, top * y, (left + _CROP) * x, (top + _CROP) * y)
-    crop = image.resize((_CROP, _CROP), _RESAMPLING[network], box)
-    return (np.asarray(crop, np.float32) / 255 - _MEAN) / _DEVIATION
+    return left * x, top * y, (left + _CROP) * x, (top + _CROP) * y
 
 
 def extract(
@@ -43,6 +50,7 @@ def extract(
     weights: Path | None = None,
     device: str = "cpu",
     report: Report = silent,
+    crop: bool = False,
 ) -> bool:
     """Write the images' features to ``output``. Returns False if it held just these already.
 
@@ -50,7 +58,11 @@ def extract(
     """
     weights = weights and _weights_file(weights)
     model = [network, weights and _identity(weights, weights.name)]
-    identities = [_identity(images.folder / file, file) for file in images.files]
+    boxes: Sequence[Box | None] = _boxes(images) if crop else [None] * len(images.files)
+    identities = [
+        (*_identity(images.folder / file, file), *(box or ()))
+        for file, box in zip(images.files, boxes, strict=True)
+    ]
     fingerprint = _digest([model, identities, images.y.tolist(), images.class_names])
     if output.exists() and _fingerprint_of(output) == fingerprint:
         return False
@@ -65,16 +77,27 @@ def extract(
         part = parts / f"{_digest([model, identities[batch]])}.npy"
         features = _finished(part)
         if features is None:
-            paths = [images.folder / file for file in images.files[batch]]
-            features = forward()(np.stack([pixels(path, network) for path in paths]))
+            shown = zip(images.files[batch], boxes[batch], strict=True)
+            inputs = [pixels(images.folder / file, network, box) for file, box in shown]
+            features = forward()(np.stack(inputs))
             parts.mkdir(exist_ok=True)
             with atomic_write(part) as stream:
                 np.save(stream, features)
         batches.append(features)
         report(f"Extracting {network} features", start + len(features), len(images.files))
-    _save(output, np.concatenate(batches), images, fingerprint)
+    made = origin.record(network, weights, crop) | {"fingerprint": np.array(fingerprint)}
+    _save(output, np.concatenate(batches), images, made)
     shutil.rmtree(parts)
     return True
+
+
+def _boxes(images: LabelledImages) -> Sequence[Box]:
+    if images.boxes is None:
+        raise DataError(
+            f"{images.folder} has no boxes to crop to. Only cars and birds have them: if it is one "
+            "of those, delete that folder and fetch it again, from a copy with its boxes"
+        )
+    return images.boxes
 
 
 def _weights_file(given: Path) -> Path:
@@ -124,13 +147,13 @@ def _fingerprint_of(output: Path) -> str:
         ) from None
 
 
-def _save(output: Path, X: np.ndarray, images: LabelledImages, fingerprint: str) -> None:
+def _save(output: Path, X: np.ndarray, images: LabelledImages, made: dict[str, np.ndarray]) -> None:
     arrays = {
         "X": X,
         "y": images.y,
         "files": np.array(images.files),
         "class_names": np.array(images.class_names),
-        "fingerprint": np.array(fingerprint),
+        **made,
     }
     if images.is_train is not None:
         arrays["is_train"] = images.is_train

@@ -10,7 +10,7 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from repro.data.dataset import DataError
-from repro.data.image_files import LabelledImages
+from repro.data.image_files import Box, LabelledImages
 from repro.data.sources.archives import inside
 from repro.data.sources.layouts import Plan, Roots, csv_bytes, locate, search
 
@@ -27,6 +27,7 @@ class _Entry(NamedTuple):
     label: int  # from 1, as in the sources
     class_name: str
     split: str  # "train", "test", or "" where the experiments draw their own splits
+    box: str  # the four numbers of a Box, or "" if the copy does not give them
 
 
 def _plan(images: dict[_Entry, Path]) -> Plan:
@@ -43,27 +44,45 @@ def _plan(images: dict[_Entry, Path]) -> Plan:
 def read_index(folder: Path) -> LabelledImages:
     try:
         with (folder / INDEX).open(encoding="utf-8", newline="") as stream:
-            files, labels, names, splits = zip(*list(csv.reader(stream))[1:], strict=True)
+            files, labels, names, splits, *rest = zip(*list(csv.reader(stream))[1:], strict=True)
+        boxes = [_read_box(text) for text in rest[0]] if rest and all(rest[0]) else None
         _, first, y = np.unique(np.array(labels, int), return_index=True, return_inverse=True)
     except (ValueError, csv.Error):
         raise DataError(f"{folder / INDEX} is damaged: delete {folder} and fetch again") from None
     is_train = np.array(splits) == "train" if any(splits) else None
-    return LabelledImages(folder, files, y, tuple(names[row] for row in first), is_train)
+    return LabelledImages(folder, files, y, tuple(names[row] for row in first), is_train, boxes)
+
+
+def _read_box(text: str) -> Box:
+    left, top, right, bottom = map(int, text.split())
+    return left, top, right, bottom
 
 
 def birds(roots: Roots) -> Plan:
     """Only the images that images.txt lists, since some copies hold more."""
     listing = locate(roots, "images.txt")
     labels = _numbered_lines(locate([listing.parent], "image_class_labels.txt"))
-    images = {}
+    boxes, images = _bird_boxes(listing.with_name("bounding_boxes.txt")), {}
     for number, name in _numbered_lines(listing).items():
         file = inside(name, listing.name)
         if not labels.get(number, "").isdecimal():
             raise DataError(f"image_class_labels.txt has no class for image {number}")
         class_name = file.parent.name.split(".", 1)[-1]
-        entry = _Entry(str(file), int(labels[number]), class_name, "")
+        entry = _Entry(str(file), int(labels[number]), class_name, "", boxes.get(number, ""))
         images[entry] = listing.parent / "images" / file
     return _plan(images)
+
+
+def _bird_boxes(path: Path) -> dict[str, str]:
+    """A line has an image's number, and then x, y, width and height."""
+    boxes = {}
+    for number, line in _numbered_lines(path).items() if path.is_file() else ():
+        try:
+            x, y, width, height = (round(float(value)) for value in line.split())
+        except (ValueError, OverflowError):
+            raise DataError(f"{path.name} does not give four numbers for image {number}") from None
+        boxes[number] = f"{x} {y} {x + width} {y + height}"
+    return boxes
 
 
 def _numbered_lines(path: Path) -> dict[str, str]:
@@ -80,8 +99,8 @@ def cars(roots: Roots) -> Plan:
     for split, stem in (("train", "cars_train_annos"), ("test", "cars_test_annos_withlabels")):
         labelled = dict(_car_labels(locate(roots, f"{stem}.mat", _CARS_ADVICE)))
         folder = locate(roots, f"cars_{split}/{min(labelled)}").parent
-        for file, label in labelled.items():
-            entry = _Entry(f"{split}/{file}", label, names.get(label, str(label)), split)
+        for file, (label, box) in labelled.items():
+            entry = _Entry(f"{split}/{file}", label, names.get(label, str(label)), split, box)
             images[entry] = folder / file
     return _plan(images)
 
@@ -101,9 +120,18 @@ def _car_names(roots: Roots) -> dict[int, str]:
     return dict(enumerate(map(str, _matlab_variable(path, "class_names")), start=1))
 
 
-def _car_labels(path: Path) -> Iterator[tuple[str, int]]:
+def _car_labels(path: Path) -> Iterator[tuple[str, tuple[int, str]]]:
     annotations = _matlab_variable(path, "annotations")
     if not annotations.size or not {"fname", "class"} <= set(annotations.dtype.names or ()):
         raise DataError(f"{path.name} does not give each image's fname and class")
     for row in annotations:
-        yield inside(str(row["fname"]), path.name).name, int(row["class"])
+        yield inside(str(row["fname"]), path.name).name, (int(row["class"]), _car_box(row))
+
+
+def _car_box(row: np.void) -> str:
+    """MATLAB counts pixels from 1, and includes both ends."""
+    try:
+        left, top, right, bottom = (int(row[f"bbox_{edge}"]) for edge in ("x1", "y1", "x2", "y2"))
+    except (ValueError, TypeError):
+        return ""
+    return f"{left - 1} {top - 1} {right} {bottom}"

@@ -2,8 +2,10 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from repro.data.cnn import extract as module
+from repro.data.cnn import origin
 from repro.data.cnn.extract import extract, pixels
 from repro.data.dataset import DataError
 from repro.data.image_files import labelled_images
@@ -88,3 +90,22 @@ def test_without_torch_the_extra_is_named(photos, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(ImportError, match="need torch: install the `images` extra"):
         run(photos)
+
+
+def test_a_crop_shows_all_of_the_box_and_nothing_else_and_is_recorded(tmp_path, batches):
+    picture = np.zeros((40, 60, 3), np.uint8)
+    picture[10:, 5:45, 0] = picture[10:, 5:15, 1] = 255  # red, and yellow in its left quarter
+    Image.fromarray(picture).save(tmp_path / "car.png")
+    images, output = labelled_images(tmp_path), tmp_path / "out.npz"
+    with pytest.raises(DataError, match="no boxes"):
+        extract(images, output, "vgg16", crop=True)
+    with pytest.raises(DataError, match=r"car\.png: its box"):
+        extract(images._replace(boxes=[(70, 0, 90, 9)]), output, "vgg16", crop=True)
+    images = images._replace(boxes=[(5, 10, 45, 99)])  # some real boxes leave their image too
+    for crop, words in ((False, "whole images"), (True, "own boxes")):
+        assert extract(images, output, "vgg16", crop=crop)
+        with np.load(output) as saved:
+            colour = saved["X"][0] * module._DEVIATION + module._MEAN
+            assert np.allclose(colour, [1, 0.25, 0], atol=0.01) == crop
+            assert f"{words}, with weights from timm/vgg16" in origin.describe(saved)
+    assert not extract(images, output, "vgg16", crop=True)

@@ -103,6 +103,9 @@ def birds():
         "attributes.txt": b"1 has_bill_shape\n",
         "CUB_200_2011/images.txt": listing.encode(),
         "CUB_200_2011/image_class_labels.txt": b"4 2\n3 2\n2 1\n1 1\n",
+        "CUB_200_2011/bounding_boxes.txt": b"".join(
+            b"%d %d.0 2.0 20.0 40.0\n" % (number, number) for number in (2, 1, 3, 4)
+        ),
     }
 
 

@@ -43,6 +43,7 @@ def assert_cars(folder):
     assert cars.y.tolist() == [1, 0, 1, 0, 0, 0, 1]
     assert cars.is_train.tolist() == [True] * 4 + [False] * 3
     assert cars.class_names == ("AM General Hummer SUV 2000", "Ram C/V Cargo Van Minivan 2012")
+    assert cars.boxes == [(0, 0, 40, 30)] * 7
     assert (cars.files[0], cars.files[4]) == ("train/00001.jpg", "test/00001.jpg")
     assert (cars.folder / cars.files[0]).read_bytes() == jpeg(101)
     assert (cars.folder / cars.files[4]).read_bytes() == jpeg(201)
@@ -93,6 +94,7 @@ def test_birds_are_those_of_the_listing_in_its_order(folder):
     assert birds.y.tolist() == [0, 0, 1, 1]
     assert birds.class_names == ("Black_footed_Albatross", "Laysan_Albatross")
     assert birds.is_train is None
+    assert birds.boxes == [(x, 2, x + 20, 42) for x in (1, 2, 3, 4)]
     assert listing(birds.folder) == sorted([*birds.files, "index.csv"])
 
 
@@ -136,3 +138,16 @@ def test_datasets_answer_to_their_titles():
     names = ["caltech256", "birds", "mimic3", "reuters-r52", "uiuc-sports"]
     assert [lookup(spelling).name for spelling in spellings] == names
     assert lookup("./cars") is None
+
+
+def test_a_copy_or_an_index_without_boxes_still_serves(folder, tmp_path):
+    files = miniatures.birds()
+    files["CUB_200_2011/bounding_boxes.txt"] = b"1 2.0 3.0\n"
+    copy = write(tmp_path / "copy", files)
+    with pytest.raises(DataError, match="four numbers for image 1"):
+        fetch(SOURCES["birds"], folder, [copy])
+    (copy / "CUB_200_2011/bounding_boxes.txt").unlink()
+    fetch(SOURCES["birds"], folder, [copy])
+    assert SOURCES["birds"].images(folder).boxes is None
+    write(folder, {"birds/images/index.csv": b"file,label,class_name,split\na/b.jpg,1,a,\n"})
+    assert SOURCES["birds"].images(folder).files == ("a/b.jpg",)

@@ -1,6 +1,7 @@
 """The methods that the tables compare against, as scikit-learn estimators."""
 
 from repro.baselines._collapsing import KMLCC
+from repro.baselines._discriminant import LDA
 from repro.baselines._eigenvalue import DMLEig
 from repro.baselines._geometric_mean import GMML
 from repro.baselines._kernel_nn import KernelNN
@@ -17,6 +18,7 @@ __all__ = [
     "KLMCA",
     "KMLCC",
     "KRR",
+    "LDA",
     "LDML",
     "LMNN",
     "MKDML",

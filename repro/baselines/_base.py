@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.extmath import row_norms
 
-from repro.baselines._spaces import make_space
+from repro.baselines._spaces import make_space, principal_coordinates
 from repro.core.features.kernels import Kernel, Matrix, center_of, resolve_kernel, shifted
 from repro.core.features.maps import LandmarkMap, LinearMap
 from repro.core.features.spaces import Space
@@ -174,6 +174,22 @@ def _without_strays(X: Matrix, codes: np.ndarray) -> tuple[Matrix, np.ndarray]:
     if few and np.count_nonzero(sizes) > 1 and sizes.max() > 1:
         return X[kept], codes[kept]
     return X, codes
+
+
+class Projected(Baseline):
+    """A method that learns a Mahalanobis matrix on ``n_components`` principal directions."""
+
+    n_components: int
+
+    def _learn(
+        self, space: Space, X: Matrix, codes: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        coordinates, basis = principal_coordinates(space, self.n_components, rng)
+        return basis @ self._factor(coordinates, codes, rng)
+
+    def _factor(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """W of ``M = WW'``, for centred rows whose median squared distance is 1."""
+        raise NotImplementedError
 
 
 class NeighborVote(ClassifierMixin, Baseline):

@@ -1,34 +1,31 @@
-"""Metric learning by eigenvalue optimisation."""
+"""Metric learning by eigenvalue optimisation.
 
+The optimum lies in a leading eigenspace, so its rank is low. It is sought as ``WW'`` with a narrow
+W, all of whose columns move at each step, where Frank–Wolfe would add them one at a time.
+"""
+
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.linalg import cholesky, eigh, solve_triangular
-from scipy.special import softmax
+from scipy.linalg import cholesky, solve_triangular
 
-from repro.baselines._base import LinearBaseline
-from repro.baselines._pairs import (
-    mean_scatters,
-    relative_ridge,
-    sample_pairs,
-    weighted_scatter,
-)
-from repro.baselines._spaces import (
-    principal_coordinates,
-    square_root,
-)
-from repro.core.features.kernels import Matrix
-from repro.core.features.spaces import Space
+from repro.baselines._base import LinearBaseline, Projected
+from repro.baselines._pairs import cache_order, mean_scatters, relative_ridge, sample_pairs
+from repro.core.solvers.lbfgs import Functions, lbfgs
 from repro.estimators.base import COUNT, NON_NEGATIVE, POSITIVE
-from repro.ops._pairs.listed import pair_distances
+from repro.ops._pairs.listed import pair_distances, pair_gradient
+from repro.ops._products import matmul
+
+_RANK = 200
 
 
-class DMLEig(LinearBaseline):
+class DMLEig(Projected, LinearBaseline):
     """Distance metric learning with eigenvalue optimisation (Ying & Li, 2012).
 
     Maximises the least distance of ``n_pairs`` sampled dissimilar pairs, softened by
     ``smoothing``, subject to ``mean_S d + ε·tr M ≤ 1``; ``alpha`` sets ε as in ``GMML``. It
-    works on ``n_components`` principal directions, and each iteration adds one direction to M.
+    works on ``n_components`` principal directions, and M has a rank of at most 200.
 
     Parameters
     ----------
@@ -41,9 +38,9 @@ class DMLEig(LinearBaseline):
     n_pairs : int, default=20000
         The most dissimilar pairs to sample.
     max_iter : int, default=200
-        The most Frank–Wolfe steps.
+        The most steps of L-BFGS.
     tol : float, default=0.001
-        The relative Frank–Wolfe gap at which to stop.
+        Stop when five steps change the soft minimum by at most this share of it.
     random_state : int, Generator, RandomState or None, default=None
         Seeds the fit's random draws.
     n_jobs : int or None, default=None
@@ -110,34 +107,44 @@ class DMLEig(LinearBaseline):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _learn(
-        self, space: Space, X: Matrix, codes: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        coordinates, basis = principal_coordinates(space, self.n_components, rng)
-        similar, dissimilar = mean_scatters(coordinates, codes)
-        factor = cholesky(similar + relative_ridge(dissimilar, self.alpha))
-        whitening = solve_triangular(factor, np.eye(len(factor)))
-        whitened = (coordinates @ whitening).astype(space.map.dtype)
+    def _factor(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        similar, dissimilar = mean_scatters(rows, codes)
+        rounding = 10 * np.finfo(rows.dtype).eps * np.diag(similar.diagonal())
+        factor = cholesky(similar + relative_ridge(dissimilar, self.alpha) + rounding)
+        factor = factor.astype(rows.dtype)
+        whitened = np.ascontiguousarray(solve_triangular(factor, rows.T, trans="T").T)
         pairs = sample_pairs(codes, self.n_pairs, False, rng)
-        self.n_pairs_ = len(pairs)
-        metric = self._frank_wolfe(whitened, pairs)
-        return basis @ (whitening @ square_root(metric))
+        pairs, self.n_pairs_ = pairs[cache_order(pairs, codes)], len(pairs)
+        return solve_triangular(factor, self._spread(whitened, pairs))
 
-    def _frank_wolfe(self, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """The N of trace 1 that maximises the soft minimum of the pairs' ``u'Nu``."""
-        size = rows.shape[1]
-        metric, distances = np.eye(size) / size, pair_distances(rows, pairs, self.n_jobs) / size
+    def _spread(self, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """The W of unit norm that maximises the soft minimum of the pairs' ``‖W'u‖²``."""
+        start = np.eye(rows.shape[1], min(rows.shape[1], _RANK), dtype=rows.dtype)
+        distances = pair_distances(rows[:, :_RANK], pairs, self.n_jobs)
         if (apart := distances > 1e-12).any():  # no metric can part equal rows
-            pairs, distances = pairs[apart], distances[apart]
-        for step in range(1, self.max_iter + 1):
-            weights = softmax(-distances / self.smoothing)
-            weights[weights < 1e-4 / len(weights)] = 0  # together these weigh under 1e-4
-            scatter = weighted_scatter(rows, pairs, weights, self.n_jobs)
-            (best,), vector = eigh(scatter, subset_by_index=[size - 1] * 2, check_finite=False)
-            self.converged_ = bool(best - weights @ distances <= self.tol * best)
-            if self.converged_:
-                break
-            metric += (vector @ vector.T - metric) / (step + 1)
-            distances += (pair_distances(rows @ vector, pairs, 1) - distances) / (step + 1)
-        self.objective_, self.n_iter_ = float(distances.min()), step
-        return metric
+            pairs = pairs[apart]
+        objective = partial(_soft_minimum, rows, pairs, float(self.smoothing), self.n_jobs)
+        solution = lbfgs(objective, start[None], lambda g: g[None], self.max_iter, self.tol)
+        self._record(solution)
+        factor = solution.functions[0] / np.linalg.norm(solution.functions)
+        embedding = matmul(rows, factor, self.n_jobs)
+        self.objective_ = float(pair_distances(embedding, pairs, self.n_jobs).min())
+        return factor
+
+
+def _soft_minimum(
+    rows: np.ndarray, pairs: np.ndarray, smoothing: float, n_jobs: int | None, point: Functions
+) -> tuple[float, np.ndarray]:
+    """``μ·log mean exp(−d/μ)`` under ``WW'/‖W‖²``, and its gradient in W."""
+    length = float(np.linalg.norm(point))
+    factor = point[0] / length
+    Z = matmul(rows, factor, n_jobs)
+    distances = pair_distances(Z, pairs, n_jobs)
+    least = distances.min()
+    near = np.flatnonzero(distances < least + smoothing * np.log(1e6 * len(pairs)))
+    weights = np.exp((least - distances[near]) / smoothing)
+    value = smoothing * np.log(weights.sum() / len(pairs)) - least
+    weights /= weights.sum()
+    heavy = weights > 1e-4 / len(weights)  # together the rest weigh under 1e-4
+    gradient = matmul(rows.T, pair_gradient(Z, pairs[near[heavy]], -weights[heavy], n_jobs), n_jobs)
+    return value, (gradient - np.vdot(gradient, factor) * factor) / length

@@ -5,20 +5,12 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from repro.baselines._base import FRACTION, LinearBaseline
-from repro.baselines._pairs import (
-    mean_scatters,
-    relative_ridge,
-)
-from repro.baselines._spaces import (
-    principal_coordinates,
-)
-from repro.core.features.kernels import Matrix
-from repro.core.features.spaces import Space
+from repro.baselines._base import FRACTION, LinearBaseline, Projected
+from repro.baselines._pairs import mean_scatters, relative_ridge
 from repro.estimators.base import COUNT, POSITIVE
 
 
-class GMML(LinearBaseline):
+class GMML(Projected, LinearBaseline):
     """Geometric mean metric learning (Zadeh, Hosseini & Sra, 2016).
 
     M is the point at ``t`` on the geodesic from A⁻¹ to B, the mean scatters of all similar and
@@ -78,13 +70,10 @@ class GMML(LinearBaseline):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _learn(
-        self, space: Space, X: Matrix, codes: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        coordinates, basis = principal_coordinates(space, self.n_components, rng)
-        similar, dissimilar = mean_scatters(coordinates, codes)
+    def _factor(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        similar, dissimilar = mean_scatters(rows.astype(float), codes)
         ridge = relative_ridge(dissimilar, self.alpha)
         factor = cholesky(similar + ridge)
         values, vectors = np.linalg.eigh(factor @ (dissimilar + ridge) @ factor.T)
         stretched = vectors * np.maximum(values, 0) ** (self.t / 2)
-        return basis @ solve_triangular(factor, stretched[:, ::-1])
+        return solve_triangular(factor, stretched[:, ::-1])

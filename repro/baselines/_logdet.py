@@ -1,26 +1,29 @@
-"""ITML, and Jain et al.'s kernel form of it."""
+"""ITML, and Jain et al.'s kernel form of it.
 
+Each slack ξ has a closed form, the pair's own distance if that breaks ξ⁰, which leaves a smooth
+convex function of M. It is minimised over a triangular T with ``M = TT'``: the log-determinant is
+then a sum over T's diagonal, and a pair costs K operations where a LogDet projection costs K².
+"""
+
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from repro.baselines._base import GAMMA, Baseline, KernelBaseline, LinearBaseline
-from repro.baselines._pairs import signed_pairs
-from repro.baselines._spaces import (
-    principal_coordinates,
-    square_root,
-)
-from repro.core.features.kernels import Matrix
-from repro.core.features.spaces import Space
+from repro.baselines._base import GAMMA, KernelBaseline, LinearBaseline, Projected
+from repro.baselines._pairs import cache_order, signed_pairs
+from repro.core.solvers.lbfgs import Functions, Precondition, lbfgs
 from repro.estimators.base import COUNT, NON_NEGATIVE, POSITIVE
-from repro.ops._logdet import logdet_sweep
-from repro.ops._pairs.listed import pair_distances
+from repro.ops._pairs.listed import pair_distances, pair_gradient
+from repro.ops._products import matmul
+from repro.ops._threads import blocks
 
 _SAMPLE = 300
+_PANEL = 256
 
 
-class _LogDet(Baseline):
+class _LogDet(Projected):
     _rules: ClassVar = {
         "n_components": COUNT,
         "slack_weight": POSITIVE,
@@ -28,33 +31,60 @@ class _LogDet(Baseline):
         "max_iter": COUNT,
         "tol": NON_NEGATIVE,
     }
-    n_components: int
     slack_weight: float
     n_pairs: int
     max_iter: int
     tol: float
 
-    def _learn(
-        self, space: Space, X: Matrix, codes: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        coordinates, basis = principal_coordinates(space, self.n_components, rng)
+    def _factor(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         pairs, signs = signed_pairs(codes, self.n_pairs, rng)
-        apart = pair_distances(coordinates, pairs, self.n_jobs) > 1e-12  # equal rows stay equal
-        pairs, signs = pairs[apart], signs[apart]
-        self.n_pairs_ = len(pairs)
-        bounds = np.where(signs > 0, *_targets(coordinates, rng))
-        metric, multipliers = np.eye(basis.shape[1]), np.zeros(len(pairs))
-        for sweep in range(1, self.max_iter + 1):
-            self.n_iter_, before = sweep, multipliers.copy()
-            logdet_sweep(
-                metric, coordinates, pairs, signs, bounds, multipliers, float(self.slack_weight)
-            )
-            self.converged_ = bool(
-                np.abs(multipliers - before).sum() <= self.tol * multipliers.sum()
-            )
-            if self.converged_:
-                break
-        return basis @ square_root(metric)
+        order = cache_order(pairs, codes)
+        order = order[pair_distances(rows, pairs[order], self.n_jobs) > 1e-12]  # equal rows stay so
+        pairs, signs, self.n_pairs_ = pairs[order], signs[order], len(order)
+        bounds = np.where(signs > 0, *_targets(rows, rng))
+        problem = _Problem(rows, pairs, signs, bounds, float(self.slack_weight), self.n_jobs)
+        start = np.eye(rows.shape[1], dtype=rows.dtype)[None]
+        solution = lbfgs(
+            problem.objective, start, problem.preconditioner(), self.max_iter, self.tol
+        )
+        self._record(solution)
+        return solution.functions[0]
+
+
+@dataclass(frozen=True)
+class _Problem:
+    rows: np.ndarray
+    pairs: np.ndarray
+    signs: np.ndarray
+    bounds: np.ndarray  # ξ⁰
+    weight: float
+    n_jobs: int | None
+
+    def objective(self, point: Functions) -> tuple[float, np.ndarray]:
+        """Less its least possible value, so that it is 0 where M = I breaks no bound."""
+        (factor,), rows, n_jobs = point, self.rows, self.n_jobs
+        diagonal, gradient = factor.diagonal().astype(float), 2 * factor
+        if diagonal.min() <= 0:
+            return np.inf, gradient
+        panels = [(slice(cut.start, None), cut) for cut in blocks(len(factor), _PANEL)]
+        Z = np.hstack([matmul(rows[:, low], factor[low, cut], n_jobs) for low, cut in panels])
+        ratios = pair_distances(Z, self.pairs, n_jobs).clip(1e-30) / self.bounds
+        broken = self.signs * (ratios - 1) > 0
+        ratios = ratios[broken]
+        slopes = self.weight * (1 - 1 / ratios) / self.bounds[broken]
+        pulls = pair_gradient(Z, self.pairs[broken], slopes, n_jobs)
+        for low, cut in panels:
+            gradient[low, cut] += np.tril(matmul(rows[:, low].T, pulls[:, cut], n_jobs))
+        gradient.flat[:: len(factor) + 1] -= 2 / diagonal
+        divergence = np.square(factor).sum(dtype=float) - 2 * np.log(diagonal).sum() - len(factor)
+        return float(divergence + self.weight * np.sum(ratios - 1 - np.log(ratios))), gradient
+
+    def preconditioner(self) -> Precondition:
+        """The Hessian's diagonal at M = I, were the differences Gaussian and many bounds broken."""
+        variances = self.rows.var(axis=0)
+        shares = variances / (variances.sum() or 1)
+        stiffness = 1 + 0.3 * self.weight * len(self.pairs) * np.outer(shares, shares)
+        return lambda gradient: (gradient / stiffness)[None]
 
 
 def _targets(coordinates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -69,7 +99,7 @@ class ITML(_LogDet, LinearBaseline):
 
     Minimises ``tr M − logdet M + slack_weight·Σ (ξ/ξ⁰ − log ξ)``, with each similar pair's
     distance at most its ξ and each dissimilar pair's at least. It works on ``n_components``
-    principal directions and ``n_pairs`` sampled pairs; ``max_iter`` counts sweeps over them.
+    principal directions and ``n_pairs`` sampled pairs.
 
     Parameters
     ----------
@@ -80,9 +110,9 @@ class ITML(_LogDet, LinearBaseline):
     n_pairs : int, default=20000
         The most pairs to sample, up to half of each kind.
     max_iter : int, default=10
-        The most sweeps over the pairs.
+        The most steps of L-BFGS.
     tol : float, default=0.001
-        Stop when a sweep changes the multipliers by at most this share of their sum.
+        Stop when five steps change the objective by at most this share of it.
     random_state : int, Generator, RandomState or None, default=None
         Seeds the fit's random draws.
     n_jobs : int or None, default=None
@@ -98,6 +128,8 @@ class ITML(_LogDet, LinearBaseline):
         The linear map; the Mahalanobis matrix is ``coef_ @ coef_.T``.
     n_pairs_ : int
         The number of pairs that were sampled.
+    objective_ : float
+        The objective where the solver stopped, less its least conceivable value.
     n_iter_ : int
         The number of iterations.
     converged_ : bool
@@ -157,9 +189,9 @@ class Jain(_LogDet, KernelBaseline):
     n_pairs : int, default=20000
         The most pairs to sample, up to half of each kind.
     max_iter : int, default=10
-        The most sweeps over the pairs.
+        The most steps of L-BFGS.
     tol : float, default=0.001
-        Stop when a sweep changes the multipliers by at most this share of their sum.
+        Stop when five steps change the objective by at most this share of it.
     random_state : int, Generator, RandomState or None, default=None
         Seeds the fit's random draws.
     n_jobs : int or None, default=None
@@ -179,6 +211,8 @@ class Jain(_LogDet, KernelBaseline):
         "rtr" if the kernel was used exactly, and otherwise "nystroem".
     n_pairs_ : int
         The number of pairs that were sampled.
+    objective_ : float
+        The objective where the solver stopped, less its least conceivable value.
     n_iter_ : int
         The number of iterations.
     converged_ : bool

@@ -5,17 +5,18 @@ from scipy.sparse import csr_matrix
 
 from repro.ops._pairs.listed import pair_gradient
 from repro.ops._pairs.loss import count_pairs
+from repro.ops._products import matmul
+
+_BAND = 256
 
 
 def sample_pairs(
     codes: np.ndarray, count: int, similar: bool, rng: np.random.Generator
 ) -> np.ndarray:
     """``count`` distinct pairs of one kind, drawn uniformly; all of them if there are no more."""
-    # Classes go in order of first appearance, so that renaming them changes nothing.
-    firsts = np.unique(codes, return_index=True, return_inverse=True)
-    keys = firsts[1][firsts[2]]
-    order, places = np.argsort(keys, kind="stable"), np.arange(len(codes))
-    class_ends = np.searchsorted(keys[order], keys[order], side="right")
+    order, places = _class_order(codes), np.arange(len(codes))
+    changes = np.flatnonzero(np.diff(codes[order], append=-1)) + 1
+    class_ends = np.repeat(changes, np.diff(changes, prepend=0))
     # The partners of the row at each place are the places from `starts` on.
     starts = places + 1 if similar else class_ends
     partners = (class_ends if similar else len(codes)) - starts
@@ -35,14 +36,32 @@ def signed_pairs(
     return np.vstack(kinds)[order], signs[order]
 
 
+def cache_order(pairs: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """An order of the pairs in which a few hundred rows at a time serve many of them."""
+    places = np.argsort(_class_order(codes))
+    return np.argsort(
+        places[pairs[:, 1]] // _BAND * len(codes) + places[pairs[:, 0]], kind="stable"
+    )
+
+
+def _class_order(codes: np.ndarray) -> np.ndarray:
+    """The rows by class. Classes go by first appearance, so that renaming them changes nothing."""
+    _, firsts, inverse = np.unique(codes, return_index=True, return_inverse=True)
+    return np.argsort(firsts[inverse], kind="stable")
+
+
 def mean_scatters(coordinates: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean of ``vv'`` over all similar and over all dissimilar pairs' differences v."""
     n_rows, sizes = len(codes), np.bincount(codes)
-    members = csr_matrix((1 / sizes[codes], (codes, np.arange(n_rows))))
-    within = (coordinates - (members @ coordinates)[codes]) * np.sqrt(sizes[codes])[:, None]
+    shares, roots = (
+        each[codes].astype(coordinates.dtype) for each in (1 / sizes.clip(1), sizes**0.5)
+    )
+    members = csr_matrix((shares, (codes, np.arange(n_rows))))
+    within = (coordinates - (members @ coordinates)[codes]) * roots[:, None]
     overall = coordinates - coordinates.mean(axis=0)
-    similar, (n_similar, n_dissimilar) = within.T @ within, count_pairs(codes)
-    return similar / n_similar, (n_rows * (overall.T @ overall) - similar) / n_dissimilar
+    similar, total = ((rows.T @ rows).astype(float) for rows in (within, overall))
+    n_similar, n_dissimilar = count_pairs(codes)
+    return similar / n_similar, (n_rows * total - similar) / n_dissimilar
 
 
 def weighted_scatter(
@@ -50,7 +69,8 @@ def weighted_scatter(
 ) -> np.ndarray:
     """``Σ_p weights_p·v_p v_p'``, in time linear in the number of pairs."""
     used = weights != 0
-    return coordinates.T @ pair_gradient(coordinates, pairs[used], weights[used] / 2, n_jobs)
+    pulls = pair_gradient(coordinates, pairs[used], weights[used] / 2, n_jobs)
+    return matmul(coordinates.T, pulls, n_jobs)
 
 
 def relative_ridge(scatter: np.ndarray, alpha: float) -> np.ndarray:

@@ -83,7 +83,7 @@ def principal_coordinates(
     Both are scaled so that the median squared distance is 1, which frees settings from units.
     """
     functions = principal_start(space, count, 1.0, rng)
-    coordinates = space.values(functions).astype(float)
+    coordinates = space.values(functions)
     return coordinates - coordinates.mean(axis=0), space.coefficients(functions)
 
 

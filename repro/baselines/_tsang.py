@@ -1,27 +1,27 @@
 """Tsang and Kwok's quadratic program."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.optimize import brentq
 
-from repro.baselines._base import FRACTION, GAMMA, KernelBaseline
-from repro.baselines._pairs import mean_scatters, sample_pairs, weighted_scatter
-from repro.baselines._spaces import (
-    principal_coordinates,
-    square_root,
-)
-from repro.core.features.kernels import Matrix
-from repro.core.features.spaces import Space
+from repro.baselines._base import FRACTION, GAMMA, KernelBaseline, Projected
+from repro.baselines._pairs import cache_order, mean_scatters, sample_pairs, weighted_scatter
+from repro.baselines._spaces import square_root
+from repro.core.solvers.lbfgs import Functions, Precondition, lbfgs
 from repro.estimators.base import COUNT, NON_NEGATIVE, POSITIVE
 from repro.ops._pairs.listed import pair_distances
 from repro.ops._pairs.products import pair_products
+from repro.ops._products import matmul
 
-_CHECK_EVERY = 10
+_STAGE = 6  # steps between updates of the weights
+_SOFTNESS = 0.5  # of a hinge, in standard deviations of the pairs' distances
+_BENT = 0.003  # about the share of pairs that end on the margin
 
 
-class Tsang(KernelBaseline):
+class Tsang(Projected, KernelBaseline):
     """Distance metric learning with kernels (Tsang & Kwok, 2003).
 
     Over symmetric M and a margin ρ ≥ 0, minimises
@@ -46,7 +46,7 @@ class Tsang(KernelBaseline):
     n_pairs : int, default=20000
         The most dissimilar pairs to sample.
     max_iter : int, default=100
-        The most projected gradient steps.
+        The most steps of L-BFGS.
     tol : float, default=0.001
         The relative duality gap at which to stop.
     random_state : int, Generator, RandomState or None, default=None
@@ -127,32 +127,52 @@ class Tsang(KernelBaseline):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _learn(
-        self, space: Space, X: Matrix, codes: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        coordinates, basis = principal_coordinates(space, self.n_components, rng)
+    def _factor(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         pairs = sample_pairs(codes, self.n_pairs, False, rng)
-        self.n_pairs_ = len(pairs)
-        dual = _Dual(
-            coordinates.astype(space.map.dtype),
+        pairs, self.n_pairs_ = pairs[cache_order(pairs, codes)], len(pairs)
+        program = _Program(
+            rows,
             pairs,
-            lengths=pair_distances(coordinates, pairs, self.n_jobs),
-            pulled=self.C * self.pull * mean_scatters(coordinates, codes)[0],
+            lengths=pair_distances(rows, pairs, self.n_jobs),
+            pulled=(self.C * self.pull * mean_scatters(rows, codes)[0]).astype(rows.dtype),
             cap=self.C / len(pairs),
             least_sum=self.nu * self.C,
             n_jobs=self.n_jobs,
         )
-        weights, self.n_iter_ = _ascend(dual, self.max_iter, self.tol)
-        lower, self.objective_ = dual.bounds(weights)
-        self.converged_ = self.objective_ - lower <= self.tol * abs(self.objective_)
-        return basis @ square_root(dual.metric(weights))
+        return square_root(self._solve(program))
+
+    def _solve(self, program: "_Program") -> np.ndarray:
+        """The method of multipliers: a few steps on softened hinges, and then new weights α."""
+        metric = np.eye(len(program.pulled), dtype=program.rows.dtype)
+        weights, gains = program.project(np.zeros(len(program.pairs))), program.lengths
+        self.n_iter_, self.converged_ = 0, False
+        while self.n_iter_ < self.max_iter and not self.converged_:
+            spread = max(gains.std(), 0.1 * program.lengths.mean()) or 1.0
+            stiffness = program.cap / (_SOFTNESS * spread)
+            steps = min(_STAGE, self.max_iter - self.n_iter_)
+            solution = lbfgs(
+                partial(program.softened, weights, stiffness),
+                metric[None],
+                program.preconditioner(stiffness),
+                steps,
+                0.0,
+            )
+            metric, self.n_iter_ = solution.functions[0], self.n_iter_ + max(1, solution.n_iter)
+            gains = program.gains(metric)
+            weights = program.project(weights - stiffness * gains)
+            self.objective_, lower = program.primal(metric, gains), program.dual(weights)
+            self.converged_ = self.objective_ - lower <= self.tol * abs(self.objective_)
+        return metric
 
 
 @dataclass(frozen=True)
-class _Dual:
-    """Maximise ``α·‖v‖² − ½‖M‖²``, with ``M = Σ α·vv' − B``, ``0 ≤ α ≤ cap`` and a least ``Σα``."""
+class _Program:
+    """The dual has a weight α for each pair, with ``0 ≤ α ≤ cap`` and a least ``Σα``.
 
-    coordinates: np.ndarray
+    It maximises ``α·‖v‖² − ½‖M‖²``, where ``M = Σ α·vv' − B``.
+    """
+
+    rows: np.ndarray
     pairs: np.ndarray
     lengths: np.ndarray  # ‖v‖²
     pulled: np.ndarray  # B
@@ -161,20 +181,13 @@ class _Dual:
     n_jobs: int | None
 
     def metric(self, weights: np.ndarray) -> np.ndarray:
-        return weighted_scatter(self.coordinates, self.pairs, weights, self.n_jobs) - self.pulled
+        scatter = weighted_scatter(self.rows, self.pairs, weights, self.n_jobs)
+        return (scatter + scatter.T) / 2 - self.pulled
 
-    def distances(self, metric: np.ndarray) -> np.ndarray:
-        """Each ``v'Mv``, for an M that may be indefinite."""
-        rows = self.coordinates
-        return pair_products(rows, rows @ metric.astype(rows.dtype), self.pairs)
-
-    def curvature(self) -> float:
-        """The Hessian's largest eigenvalue, by power iteration; its entries are all positive."""
-        weights, value = np.ones(len(self.pairs)), 1.0
-        for _ in range(8):
-            weights = self.distances(self.metric(weights / value) + self.pulled)
-            value = float(np.linalg.norm(weights)) or 1.0
-        return 1.1 * value
+    def gains(self, metric: np.ndarray) -> np.ndarray:
+        """Each ``v'Mv − ‖v‖²``, for an M that may be indefinite."""
+        images = matmul(self.rows, metric, self.n_jobs)
+        return pair_products(self.rows, images, self.pairs) - self.lengths
 
     def project(self, weights: np.ndarray) -> np.ndarray:
         def shortfall(shift: float) -> float:
@@ -186,28 +199,30 @@ class _Dual:
             shift = brentq(shortfall, 0, widest, xtol=1e-12 * self.cap) if found else widest
         return np.clip(weights + shift, 0, self.cap)
 
-    def bounds(self, weights: np.ndarray) -> tuple[float, float]:
-        """The dual's value, and the primal's at the M of ``weights`` with the best ρ."""
-        metric = self.metric(weights)
-        gains, half_norm = self.distances(metric) - self.lengths, np.vdot(metric, metric) / 2
+    def _smooth_part(self, metric: np.ndarray) -> float:
+        return float(np.sum(metric * (metric / 2 + self.pulled), dtype=float))
+
+    def softened(
+        self, center: np.ndarray, stiffness: float, point: Functions
+    ) -> tuple[float, np.ndarray]:
+        """The augmented Lagrangian about the weights ``center``, at its best ρ."""
+        gains = self.gains(point[0])
+        weights = self.project(center - stiffness * gains)
+        hinges = -weights @ gains - np.sum((weights - center) ** 2) / (2 * stiffness)
+        return self._smooth_part(point[0]) + hinges, point[0] - self.metric(weights)
+
+    def preconditioner(self, stiffness: float) -> Precondition:
+        """The Hessian's diagonal, if the differences were Gaussian and a few hinges bent."""
+        variances = 2 * self.rows.var(axis=0)
+        diagonal = 1 + float(stiffness * _BENT * len(self.pairs)) * np.outer(variances, variances)
+        return lambda gradient: (gradient / diagonal)[None]
+
+    def primal(self, metric: np.ndarray, gains: np.ndarray) -> float:
+        """The objective at the best ρ."""
         share = min(1.0, self.least_sum / (self.cap * len(gains)))
         margin = max(0.0, np.quantile(gains, share, method="inverted_cdf"))
         hinges = self.cap * np.maximum(margin - gains, 0).sum() - self.least_sum * margin
-        primal = half_norm + np.vdot(self.pulled, metric) + hinges
-        return float(weights @ self.lengths - half_norm), float(primal)
+        return self._smooth_part(metric) + float(hinges)
 
-
-def _ascend(dual: _Dual, max_iter: int, tol: float) -> tuple[np.ndarray, int]:
-    """Accelerated projected gradient, restarted whenever the momentum points downhill."""
-    step_size, age = 1 / dual.curvature(), 0
-    weights = ahead = dual.project(np.zeros(len(dual.pairs)))
-    for iteration in range(1, max_iter + 1):
-        gradient = dual.lengths - dual.distances(dual.metric(ahead))
-        previous, weights = weights, dual.project(ahead + step_size * gradient)
-        age = 0 if (weights - ahead) @ (weights - previous) < 0 else age + 1
-        ahead = weights + age / (age + 3) * (weights - previous)
-        if iteration % _CHECK_EVERY == 0:
-            lower, upper = dual.bounds(weights)
-            if upper - lower <= tol * abs(upper):
-                break
-    return weights, iteration
+    def dual(self, weights: np.ndarray) -> float:
+        return float(weights @ self.lengths - np.square(self.metric(weights)).sum(dtype=float) / 2)

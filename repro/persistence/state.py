@@ -23,7 +23,7 @@ from repro.persistence.trial import try_out
 
 _BASELINES = (
     *("DMLEig", "GMML", "ITML", "Jain", "KernelNN", "KLMCA", "KMLCC"),
-    *("KRR", "LDML", "LMNN", "MKDML", "PCCA", "Seraph", "Tsang"),
+    *("KRR", "LDA", "LDML", "LMNN", "MKDML", "PCCA", "Seraph", "Tsang"),
 )
 # A name in a file -> where that class lives now. Names are for ever; the homes may change.
 CLASSES = {

@@ -1,10 +1,13 @@
 """Each method against an independent answer: cvxpy, a closed form or finite differences."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.linalg import fractional_matrix_power as power
 from scipy.spatial.distance import pdist
 from scipy.special import entr, expit
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import KNeighborsClassifier
@@ -16,6 +19,7 @@ from repro.baselines import (
     KLMCA,
     KMLCC,
     KRR,
+    LDA,
     LDML,
     LMNN,
     MKDML,
@@ -25,6 +29,9 @@ from repro.baselines import (
     KernelNN,
     Seraph,
     Tsang,
+    _eigenvalue,
+    _logdet,
+    _tsang,
 )
 from repro.baselines._logistic import pcca_loss, seraph_loss
 from tests.baselines.cases import blobs, differences, fit, numerical_gradient, squared_distances
@@ -102,6 +109,34 @@ def test_gmml_reaches_the_convex_optimum_and_follows_the_geodesic():
     np.testing.assert_allclose(mahalanobis(fit(GMML, X, y, alpha=0.1)), M.value, atol=1e-3)
     geodesic = power(A, -0.5) @ power(power(A, 0.5) @ B @ power(A, 0.5), 0.2) @ power(A, -0.5)
     np.testing.assert_allclose(mahalanobis(fit(GMML, X, y, alpha=0.1, t=0.2)), geodesic, atol=1e-9)
+
+
+def test_lda_matches_scikit_learn():
+    rows, labels = blobs(40, 6)
+    ours = fit(LDA, rows, labels, alpha=1e-9).transform(rows)
+    peer = LinearDiscriminantAnalysis(solver="eigen").fit_transform(rows, labels)
+    np.testing.assert_allclose(pdist(ours), pdist(peer), rtol=1e-6)
+    peer = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.2).fit(rows, labels)
+    W = fit(LDA, rows, labels, alpha=0.25).coef_
+    np.testing.assert_allclose(W.T @ peer.covariance_ @ W / 0.8, np.eye(2), atol=1e-9)
+
+
+def test_gradients_of_the_projected_methods_match_finite_differences(monkeypatch):
+    monkeypatch.setattr(_logdet, "_PANEL", 2)
+    pairs, rng = np.transpose(np.triu_indices(len(y), 1)), np.random.default_rng(0)
+    signs, lengths = np.where(y[pairs[:, 0]] == y[pairs[:, 1]], 1, -1), pdist(X, "sqeuclidean")
+    program = _tsang._Program(X, pairs, lengths, np.eye(3), 0.1, 3.0, 1)
+    point = np.eye(3)[None] + 0.1 * rng.normal(size=(3, 3))
+    for objective, allowed in (
+        (_logdet._Problem(X, pairs, signs, 1 - signs / 2, 0.5, 1).objective, np.tril),
+        (partial(_eigenvalue._soft_minimum, X, pairs, 0.5, 1), np.asarray),
+        (
+            partial(program.softened, rng.random(len(pairs)) / 20, 0.3),
+            lambda M: (M + M.swapaxes(1, 2)) / 2,
+        ),
+    ):
+        expected = numerical_gradient(lambda at, f=objective, g=allowed: f(g(at))[0], point)
+        np.testing.assert_allclose(objective(allowed(point))[1], expected[0], atol=1e-5)
 
 
 def test_dml_eig_nears_the_semidefinite_optimum():

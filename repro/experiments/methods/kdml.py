@@ -53,15 +53,18 @@ class KdmlMethod(Method):
     def embedder(self, X: Matrix, y: np.ndarray, queries: Matrix) -> Embedder:
         return partial(SharedFits(X, y, queries, self.representation).embed, self.penalty)
 
-    def scorer(self, X: Matrix, y: np.ndarray, queries: Matrix, score: Score) -> Scorer:
+    def scorer(
+        self, X: Matrix, y: np.ndarray, queries: Matrix, score: Score, patient: bool = False
+    ) -> Scorer:
         if self.has_minimum:
             return super().scorer(X, y, queries, score)
-        return partial(SharedFits(X, y, queries, self.representation).stops, self.penalty, score)
+        fits = SharedFits(X, y, queries, self.representation)
+        return partial(fits.stops, self.penalty, score, patient)
 
     def search_seconds(self, shape: Shape, settings: Settings, fits: int, kernels: int) -> float:
         setup, iteration = kdml_costs(shape, settings)
         if not self.has_minimum:
-            return kernels * setup + fits * iteration * _usual_run(settings)
+            return kernels * setup + fits * iteration * min(settings["max_iter"], 2.5 * _COLD)
         return kernels * (setup + (_COLD - _WARM) * iteration) + fits * _WARM * iteration
 
 
@@ -88,28 +91,27 @@ class SharedFits:
     def embed(self, penalty: Regularizer | None, settings: Settings) -> Embedded:
         return self.embedded(self.fit(penalty, settings))
 
-    def stops(self, penalty: Regularizer | None, score: Score, settings: Settings) -> list[Trial]:
+    def stops(
+        self, penalty: Regularizer | None, score: Score, patient: bool, settings: Settings
+    ) -> list[Trial]:
         """Scores along one run, each √2 times as far on, until twice as far has gained nothing."""
         longest, trials, iterations = settings["max_iter"], list[Trial](), count(1)
-        marks = {round(longest / 2 ** (step / 2)) for step in range(1, 2 * longest.bit_length())}
-        # The paper profile averages over folds, so each needs every point.
-        patient = "gamma" in settings
+        steps = (round(longest / 2 ** (step / 2)) for step in range(2 * longest.bit_length()))
+        marks = sorted({longest, *(mark for mark in steps if mark >= _FIRST_STOP)})
 
         def note(functions: Functions, _: float) -> bool:
-            if (iteration := next(iterations)) not in marks or iteration < _FIRST_STOP:
+            if (iteration := next(iterations)) != marks[0]:
                 return False
             embedded = Embedded(*self._fitter.embeddings(functions))
-            trials.append(({"max_iter": iteration}, score(embedded)))
+            trials.append(({"max_iter": marks.pop(0)}, score(embedded)))
             best = best_settings(trials, SLACK)["max_iter"]
-            return not patient and iteration >= 1.9 * max(best, 2 * _FIRST_STOP)
+            if not patient and iteration >= 1.9 * max(best, 2 * _FIRST_STOP):
+                marks.clear()
+            return not marks and iteration < longest
 
         fit = self.fit(penalty, settings, note)
-        if fit.solution.n_iter not in marks or not trials or patient:
-            passed = {stop["max_iter"] for stop, _ in trials}
-            rest = sorted(mark for mark in marks - passed if mark >= _FIRST_STOP and patient)
-            last = score(self.embedded(fit))
-            trials += [({"max_iter": mark}, last) for mark in (*rest, longest)]
-        return trials
+        last = score(self.embedded(fit)) if marks else 0.0  # where it ended by itself
+        return trials + [({"max_iter": mark}, last) for mark in marks]
 
 
 def paper_recipe(penalty: Regularizer | None, settings: Settings, n_rows: int) -> Recipe:
@@ -145,11 +147,6 @@ def kdml_costs(shape: Shape, settings: Settings) -> tuple[float, float]:
     return setup / FLOPS + 2 * iteration, iteration
 
 
-def _usual_run(settings: Settings) -> int:
-    """The iterations of a fit without a minimum."""
-    return min(settings["max_iter"], 90)
-
-
 def alpha_axis(penalty: Regularizer) -> Axis:
     first, last = penalty.alpha_range
     return replace(decades(first, last, 0.5), start=rounded(10 ** (first + 1)))
@@ -175,7 +172,7 @@ def kdml_method(name: str, regularizer: str | None, representation: str = "rtr")
 
     def seconds(shape: Shape, settings: Settings) -> float:
         setup, iteration = kdml_costs(shape, settings)
-        return setup + iteration * (_COLD if method.has_minimum else _usual_run(settings))
+        return setup + iteration * min(settings["max_iter"], _COLD)
 
     method = KdmlMethod(
         name,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from repro.core.features.kernels import Kernel, Matrix, dense, resolve_kernel
-from repro.core.search import Axis, Settings, Trial, decades, rounded
+from repro.core.search import Axis, Settings, Trial, climb, decades, rounded
 from repro.experiments.profiles import Profile
 
 FLOPS = 7e10  # of the reference core, on which costs are stated
@@ -62,10 +62,19 @@ class Method:
 
         return embed
 
-    def scorer(self, X: Matrix, y: np.ndarray, queries: Matrix, score: Score) -> Scorer:
-        """A function from settings to the score at each point where their fit might stop."""
+    def scorer(
+        self, X: Matrix, y: np.ndarray, queries: Matrix, score: Score, patient: bool = False
+    ) -> Scorer:
+        """A function from settings to the score at each point where their fit might stop.
+
+        Unless ``patient``, a fit may be given up once it has passed its best point.
+        """
         embed = self.embedder(X, y, queries)
         return lambda settings: [({}, score(embed(settings)))]
+
+    def search(self, axes: dict[str, Axis], score: Callable[[Settings], float]) -> None:
+        """Call ``score`` on settings, from each axis's ``first`` value on."""
+        climb(axes, score, SLACK)
 
     def search_seconds(self, shape: Shape, settings: Settings, fits: int, kernels: int) -> float:
         """Of a search's fits, which have this many kernels between them."""

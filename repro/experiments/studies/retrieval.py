@@ -9,7 +9,7 @@ import numpy as np
 from repro.core.features.kernels import Matrix
 from repro.core.metrics import precision_per_query
 from repro.core.sampling import fold
-from repro.core.search import Axis, Settings, Trial, best_settings, climb, grid, runner_up
+from repro.core.search import Axis, Settings, Trial, best_settings, grid, runner_up
 from repro.data.dataset import Dataset
 from repro.data.splits import column_counts, generator, same_rows, split_rows
 from repro.experiments.engine.jobs import Job, Outcome, Result, Start, Study, Task, pack, task
@@ -51,7 +51,7 @@ class Parts(NamedTuple):
         self, method: Method, fixed: Settings, axes: dict[str, Axis], exhaustive: bool = False
     ) -> list[Trial]:
         """Search a method's settings, with the queries as validation rows."""
-        scorer = method.scorer(*self[:3], lambda rows: round(self.precision(rows), 4))
+        scorer = method.scorer(*self[:3], lambda rows: round(self.precision(rows), 4), exhaustive)
         trials = list[Trial]()
 
         def score(trial: Settings) -> float:
@@ -63,7 +63,7 @@ class Parts(NamedTuple):
             for trial in grid(axes):
                 score(trial)
         else:
-            climb(axes, score, SLACK)
+            method.search(axes, score)
         return trials
 
 

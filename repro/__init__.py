@@ -12,6 +12,8 @@ from repro._version import __version__ as __version__
 # Imported on first use, so that `repro --help` does not wait for Numba and scikit-learn.
 _HOMES = {
     "KDML": "repro.estimators.kdml",
+    "KDMLClassifier": "repro.estimators.classifier",
+    "KDMLRegressor": "repro.estimators.regressor",
     "KCR": "repro.estimators.kcr",
     "KSC": "repro.estimators.ksc",
     "SpatialPyramid": "repro.data.pyramid",
@@ -26,6 +28,8 @@ __all__ = [
     "KCR",
     "KDML",
     "KSC",
+    "KDMLClassifier",
+    "KDMLRegressor",
     "SpatialPyramid",
     "list_images",
     "load",
@@ -41,9 +45,11 @@ if TYPE_CHECKING:  # what editors and type checkers see
     from repro.core.metrics import map_at_r, precision_at_k, recall_at_k
     from repro.data.image_files import list_images
     from repro.data.pyramid import SpatialPyramid
+    from repro.estimators.classifier import KDMLClassifier
     from repro.estimators.kcr import KCR
     from repro.estimators.kdml import KDML
     from repro.estimators.ksc import KSC
+    from repro.estimators.regressor import KDMLRegressor
     from repro.persistence.model_file import load, save
 else:
 

@@ -28,6 +28,8 @@ _BASELINES = (
 # A name in a file -> where that class lives now. Names are for ever; the homes may change.
 CLASSES = {
     "KDML": "repro.estimators.kdml:KDML",
+    "KDMLClassifier": "repro.estimators.classifier:KDMLClassifier",
+    "KDMLRegressor": "repro.estimators.regressor:KDMLRegressor",
     "KCR": "repro.estimators.kcr:KCR",
     "KSC": "repro.estimators.ksc:KSC",
     "SpatialPyramid": "repro.data.pyramid:SpatialPyramid",
@@ -35,6 +37,12 @@ CLASSES = {
     "LandmarkMap": "repro.core.features.maps:LandmarkMap",
     "FourierMap": "repro.core.features.maps:FourierMap",
     "LinearMap": "repro.core.features.maps:LinearMap",
+    "Rows": "repro.core.answers.known:Rows",
+    "Strangeness": "repro.core.answers.strangeness:Strangeness",
+    "Calibration": "repro.core.answers.calibration:Calibration",
+    "ClassRule": "repro.core.answers.classes:ClassRule",
+    "LabelRule": "repro.core.answers.values:LabelRule",
+    "ValueRule": "repro.core.answers.values:ValueRule",
     **{name: f"repro.baselines:{name}" for name in _BASELINES},
 }
 

@@ -18,7 +18,10 @@ def try_out(model: Any) -> None:
         model.coder_._lasso()
         return
     width = model.n_features_in_
-    _check_shapes(model)
+    if "metric_" in model._state:  # which has had its own trial
+        _check_known_rows(model)
+    else:
+        _check_shapes(model)
     rows = np.zeros((2, width)) if width <= _WIDEST_DENSE else csr_matrix((2, width))
     if hasattr(model, "feature_names_in_"):
         rows = pd.DataFrame(dense(rows), columns=model.feature_names_in_)
@@ -27,6 +30,9 @@ def try_out(model: Any) -> None:
         raise ValueError("its coefficients are not finite, or not as many as it says")
     if hasattr(model, "predict"):
         model.predict(rows)
+    if hasattr(model, "score_samples"):
+        model.score_samples(rows)
+        model.rejection_threshold()
     if getattr(model, "calibration_", None) is not None:
         model.pair_probability(rows, rows)
 
@@ -44,5 +50,17 @@ def _check_shapes(model: Any) -> None:
     for name in {"labels_", "codes_"} & set(model._state):
         labels = model.classes_[getattr(model, name)]
         agreed.append(model.embedding_.shape == (*labels.shape, count))
+    if not all(agreed):
+        raise ValueError("the shapes of its arrays do not agree")
+
+
+def _check_known_rows(model: Any) -> None:
+    agreed = [
+        model.embedding_.shape == (*model.indices_.shape, model.n_components_),
+        model.metric_.n_features_in_ == model.n_features_in_,
+    ]
+    if hasattr(model, "predict_proba"):
+        labels = model.rule_.known.labels
+        agreed.append(len(model.classes_) == (labels.shape[1:] or [labels.max() + 1])[0])
     if not all(agreed):
         raise ValueError("the shapes of its arrays do not agree")

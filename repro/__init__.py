@@ -21,8 +21,9 @@ _HOMES = {
     "precision_at_k": "repro.core.metrics",
     "recall_at_k": "repro.core.metrics",
     "map_at_r": "repro.core.metrics",
-    "save": "repro.persistence.model_file",
-    "load": "repro.persistence.model_file",
+    "save": "repro.deploy.saving",
+    "load": "repro.deploy.saving",
+    "to_onnx": "repro.deploy.export",
 }
 __all__ = [
     "KCR",
@@ -37,6 +38,7 @@ __all__ = [
     "precision_at_k",
     "recall_at_k",
     "save",
+    "to_onnx",
 ]
 
 if TYPE_CHECKING:  # what editors and type checkers see
@@ -45,12 +47,13 @@ if TYPE_CHECKING:  # what editors and type checkers see
     from repro.core.metrics import map_at_r, precision_at_k, recall_at_k
     from repro.data.image_files import list_images
     from repro.data.pyramid import SpatialPyramid
+    from repro.deploy.export import to_onnx
+    from repro.deploy.saving import load, save
     from repro.estimators.classifier import KDMLClassifier
     from repro.estimators.kcr import KCR
     from repro.estimators.kdml import KDML
     from repro.estimators.ksc import KSC
     from repro.estimators.regressor import KDMLRegressor
-    from repro.persistence.model_file import load, save
 else:
 
     def __getattr__(name: str) -> Any:

@@ -1,8 +1,7 @@
-"""Saving and loading fitted estimators. docs/saved-models.md describes the format."""
+"""Writing and reading the model file. docs/saved-models.md describes the format."""
 
 import json
 import os
-import warnings
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -21,69 +20,6 @@ FORMAT_VERSION = 2
 
 class ModelFileError(ValueError):
     """A file cannot be opened as a model."""
-
-
-def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator of this package to ``path``, as an .npz file without pickle.
-
-    An existing file is replaced only once the new one is whole. Most kernel models contain
-    training rows, so share the file only where you would share the data.
-
-    Parameters
-    ----------
-    model : estimator
-        A fitted estimator of ``repro`` or ``repro.baselines``.
-    path : str or path
-        Where to write. No suffix is added.
-
-    Raises
-    ------
-    ValueError
-        If the model is not fitted, or holds a function or a class of your own.
-
-    Examples
-    --------
-    >>> from repro import KCR, save
-    >>> model = KCR().fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
-    >>> save(model, "model.npz")
-    """
-    write_model(model, path)
-
-
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read the estimator that ``save`` or ``repro fit`` wrote. No code in the file is ever run.
-
-    Parameters
-    ----------
-    path : str or path
-        The model file.
-
-    Returns
-    -------
-    model : estimator
-        With its parameters, labels, column names and ``set_output`` setting.
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged, is not a model, or needs a newer release.
-
-    Examples
-    --------
-    >>> from repro import KCR, load, save
-    >>> model = KCR().fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
-    >>> save(model, "model.npz")
-    >>> load("model.npz").predict([[0.9]]).tolist()
-    ['b']
-    """
-    model, extras = read_model(path)
-    if extras.get("changes_input"):
-        warnings.warn(
-            f"`repro fit` scaled or encoded the columns before it fitted {path}, and the estimator "
-            "does not: use `repro transform` or `repro predict` on raw rows",
-            stacklevel=2,
-        )
-    return model
 
 
 def write_model(

@@ -18,7 +18,10 @@ PUBLIC = "repro", "repro.baselines", "repro.ops"
 
 project = html_title = "orthokern"
 release = repro.__version__
-extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
+extensions = [
+    *("myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"),
+    "matplotlib.sphinxext.plot_directive",
+]
 exclude_patterns = ["_build"]
 templates_path = ["_theme"]
 default_role = "literal"
@@ -29,6 +32,9 @@ autodoc_inherit_docstrings = False
 autosummary_generate = False
 toc_object_entries_show_parents = "hide"
 numpydoc_show_class_members = False
+plot_include_source = True
+plot_formats = [("png", 130)]
+plot_html_show_formats = plot_html_show_source_link = False
 
 html_theme = "pydata_sphinx_theme"
 html_static_path = ["_theme/static"]

@@ -152,7 +152,7 @@ class LinearBaseline(Baseline):
     """A method that learns the Mahalanobis matrix ``coef_ @ coef_.T``."""
 
     def _fit(self, X: Matrix, codes: np.ndarray, rng: np.random.Generator) -> None:
-        X, codes = _without_strays(X, codes)
+        X, codes = without_strays(X, codes)
         space = make_space(X, Kernel("linear"), rng, self.n_jobs)
         coef, raw = self._learn(space, X, codes, rng), space.map
         if isinstance(raw, LandmarkMap):
@@ -165,7 +165,7 @@ class LinearBaseline(Baseline):
         return super()._embed(X)
 
 
-def _without_strays(X: Matrix, codes: np.ndarray) -> tuple[Matrix, np.ndarray]:
+def without_strays(X: Matrix, codes: np.ndarray) -> tuple[Matrix, np.ndarray]:
     """Leave out a few rows that lie so far off that their squares would swamp all others."""
     radii = row_norms(shifted(X, center_of(X)))
     kept = radii <= _STRAY_RADIUS * np.median(radii)
@@ -190,6 +190,12 @@ class Projected(Baseline):
     def _factor(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """W of ``M = WW'``, for centred rows whose median squared distance is 1."""
         raise NotImplementedError
+
+    def _refactor(
+        self, start: np.ndarray, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The same, given the W of other settings on these rows, which may save steps."""
+        return self._factor(rows, codes, rng)
 
 
 class NeighborVote(ClassifierMixin, Baseline):

@@ -12,10 +12,11 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from repro.baselines._base import GAMMA, KernelBaseline, LinearBaseline, Projected
-from repro.baselines._pairs import cache_order, signed_pairs
+from repro.baselines._pairs import signed_pairs
+from repro.baselines._slack import Bounds, ListedSlack, TiledSlack
 from repro.core.solvers.lbfgs import Functions, Precondition, lbfgs
 from repro.estimators.base import COUNT, NON_NEGATIVE, POSITIVE
-from repro.ops._pairs.listed import pair_distances, pair_gradient
+from repro.ops._pairs.loss import count_pairs
 from repro.ops._products import matmul
 from repro.ops._threads import blocks
 
@@ -37,15 +38,28 @@ class _LogDet(Projected):
     tol: float
 
     def _factor(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        pairs, signs = signed_pairs(codes, self.n_pairs, rng)
-        order = cache_order(pairs, codes)
-        order = order[pair_distances(rows, pairs[order], self.n_jobs) > 1e-12]  # equal rows stay so
-        pairs, signs, self.n_pairs_ = pairs[order], signs[order], len(order)
-        bounds = np.where(signs > 0, *_targets(rows, rng))
-        problem = _Problem(rows, pairs, signs, bounds, float(self.slack_weight), self.n_jobs)
-        start = np.eye(rows.shape[1], dtype=rows.dtype)[None]
+        return self._refactor(np.eye(rows.shape[1], dtype=rows.dtype), rows, codes, rng)
+
+    def _refactor(
+        self, start: np.ndarray, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        counts, share = count_pairs(codes), -(-self.n_pairs // 2)
+        slack: ListedSlack | TiledSlack
+        if share >= max(counts):
+            slack = TiledSlack(rows, codes, _targets(rows, rng), self.n_jobs)
+        else:
+            sample = signed_pairs(codes, self.n_pairs, rng)
+            slack = ListedSlack(rows, codes, sample, _targets(rows, rng), self.n_jobs)
+        self.n_pairs_ = slack.count
+        problem = _Problem(rows, slack, float(self.slack_weight), self.n_jobs)
+        precondition = problem.preconditioner(min(*counts, share))
         solution = lbfgs(
-            problem.objective, start, problem.preconditioner(), self.max_iter, self.tol
+            problem.objective,
+            start[None],
+            precondition,
+            self.max_iter,
+            self.tol,
+            adapt=lambda _: precondition,  # it has the Hessian's scale
         )
         self._record(solution)
         return solution.functions[0]
@@ -54,9 +68,7 @@ class _LogDet(Projected):
 @dataclass(frozen=True)
 class _Problem:
     rows: np.ndarray
-    pairs: np.ndarray
-    signs: np.ndarray
-    bounds: np.ndarray  # ξ⁰
+    slack: ListedSlack | TiledSlack
     weight: float
     n_jobs: int | None
 
@@ -66,32 +78,29 @@ class _Problem:
         diagonal, gradient = factor.diagonal().astype(float), 2 * factor
         if diagonal.min() <= 0:
             return np.inf, gradient
+        # A panel of columns skips T's zeros, and is narrow enough for its pairs to meet in cache.
         panels = [(slice(cut.start, None), cut) for cut in blocks(len(factor), _PANEL)]
-        Z = np.hstack([matmul(rows[:, low], factor[low, cut], n_jobs) for low, cut in panels])
-        ratios = pair_distances(Z, self.pairs, n_jobs).clip(1e-30) / self.bounds
-        broken = self.signs * (ratios - 1) > 0
-        ratios = ratios[broken]
-        slopes = self.weight * (1 - 1 / ratios) / self.bounds[broken]
-        pulls = pair_gradient(Z, self.pairs[broken], slopes, n_jobs)
-        for low, cut in panels:
-            gradient[low, cut] += np.tril(matmul(rows[:, low].T, pulls[:, cut], n_jobs))
+        parts = [matmul(rows[:, low], factor[low, cut], n_jobs) for low, cut in panels]
+        cost, pulls = self.slack(parts)
+        for (low, cut), pull in zip(panels, pulls, strict=True):
+            gradient[low, cut] += self.weight * np.tril(matmul(rows[:, low].T, pull, n_jobs))
         gradient.flat[:: len(factor) + 1] -= 2 / diagonal
         divergence = np.square(factor).sum(dtype=float) - 2 * np.log(diagonal).sum() - len(factor)
-        return float(divergence + self.weight * np.sum(ratios - 1 - np.log(ratios))), gradient
+        return float(divergence + self.weight * cost), gradient
 
-    def preconditioner(self) -> Precondition:
-        """The Hessian's diagonal at M = I, were the differences Gaussian and many bounds broken."""
+    def preconditioner(self, rarer: int) -> Precondition:
+        """About the Hessian's diagonal, as broken pairs end near the count of the rarer kind."""
         variances = self.rows.var(axis=0)
         shares = variances / (variances.sum() or 1)
-        stiffness = 1 + 0.3 * self.weight * len(self.pairs) * np.outer(shares, shares)
+        stiffness = 4 + 4 * self.weight * rarer * np.outer(shares, shares)
         return lambda gradient: (gradient / stiffness)[None]
 
 
-def _targets(coordinates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _targets(coordinates: np.ndarray, rng: np.random.Generator) -> Bounds:
     """The 5th and 95th percentiles of the squared distances between unequal rows."""
     distances = pdist(coordinates[rng.permutation(len(coordinates))[:_SAMPLE]], "sqeuclidean")
     positive = distances[distances > 1e-12]
-    return np.percentile(positive, [5, 95]) if len(positive) else np.ones(2)
+    return Bounds(*np.percentile(positive, [5, 95]).tolist()) if len(positive) else Bounds(1, 1)
 
 
 class ITML(_LogDet, LinearBaseline):
@@ -108,7 +117,7 @@ class ITML(_LogDet, LinearBaseline):
     slack_weight : float, default=1.0
         The cost of moving a pair's bound.
     n_pairs : int, default=20000
-        The most pairs to sample, up to half of each kind.
+        The most pairs to sample, up to half of each kind. Taking all is faster than taking a tenth.
     max_iter : int, default=10
         The most steps of L-BFGS.
     tol : float, default=0.001
@@ -187,7 +196,7 @@ class Jain(_LogDet, KernelBaseline):
     slack_weight : float, default=1.0
         The cost of moving a pair's bound.
     n_pairs : int, default=20000
-        The most pairs to sample, up to half of each kind.
+        The most pairs to sample, up to half of each kind. Taking all is faster than taking a tenth.
     max_iter : int, default=10
         The most steps of L-BFGS.
     tol : float, default=0.001

@@ -31,6 +31,7 @@ from repro.baselines import (
     Tsang,
     _eigenvalue,
     _logdet,
+    _slack,
     _tsang,
 )
 from repro.baselines._logistic import pcca_loss, seraph_loss
@@ -126,9 +127,10 @@ def test_gradients_of_the_projected_methods_match_finite_differences(monkeypatch
     pairs, rng = np.transpose(np.triu_indices(len(y), 1)), np.random.default_rng(0)
     signs, lengths = np.where(y[pairs[:, 0]] == y[pairs[:, 1]], 1, -1), pdist(X, "sqeuclidean")
     program = _tsang._Program(X, pairs, lengths, np.eye(3), 0.1, 3.0, 1)
+    slack = _slack.ListedSlack(X, y, (pairs, signs), _slack.Bounds(0.5, 1.5), 1)
     point = np.eye(3)[None] + 0.1 * rng.normal(size=(3, 3))
     for objective, allowed in (
-        (_logdet._Problem(X, pairs, signs, 1 - signs / 2, 0.5, 1).objective, np.tril),
+        (_logdet._Problem(X, slack, 0.5, 1).objective, np.tril),
         (partial(_eigenvalue._soft_minimum, X, pairs, 0.5, 1), np.asarray),
         (
             partial(program.softened, rng.random(len(pairs)) / 20, 0.3),

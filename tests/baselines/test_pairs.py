@@ -3,8 +3,9 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+from repro.baselines import _slack
 from repro.baselines._logistic import _other_pairs
-from repro.baselines._pairs import mean_scatters, sample_pairs, weighted_scatter
+from repro.baselines._pairs import mean_scatters, sample_pairs, signed_pairs, weighted_scatter
 from tests.baselines.cases import differences
 
 
@@ -42,3 +43,18 @@ def test_scatters_match_sums_over_pairs():
     np.testing.assert_allclose(
         weighted_scatter(X, pairs, weights, 1), V.T * weights @ V, atol=1e-10
     )
+
+
+@pytest.mark.parametrize("sparse", [0, 1])
+def test_slack_by_tiles_equals_slack_on_the_list_of_all_pairs(sparse, monkeypatch):
+    monkeypatch.setattr(_slack, "_TILE", 7)
+    monkeypatch.setattr(_slack, "_SPARSE", sparse)
+    rng, bounds = np.random.default_rng(0), _slack.Bounds(4.0, 9.0)
+    X, codes = rng.normal(size=(20, 5)), rng.integers(3, size=20)
+    X[3] = X[11]
+    tiled = _slack.TiledSlack(X, codes, bounds, 2)
+    listed = _slack.ListedSlack(X, codes, signed_pairs(codes, 1000, rng), bounds, 1)
+    assert tiled.count == listed.count == 189
+    (cost, pulls), expected = (slack([X[:, :3], X[:, 3:]]) for slack in (tiled, listed))
+    assert cost == pytest.approx(expected[0])
+    np.testing.assert_allclose(np.hstack(pulls), np.hstack(expected[1]), atol=1e-12)

@@ -1,12 +1,17 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from scipy.sparse import csr_matrix
+from scipy.spatial.distance import cdist
 
+from repro.core.search import climb
 from repro.experiments.methods.baselines import BASELINE_METHODS
-from repro.experiments.methods.method import Shape
+from repro.experiments.methods.method import SLACK, Method, Shape
 from repro.experiments.methods.registry import METHODS
 from repro.experiments.profiles import PROFILES
 from repro.experiments.render.tables import published
+from repro.experiments.studies.ladders import stop
 from tests.baselines.cases import blobs
 
 SHAPE = Shape(40, 250, 3, 250)
@@ -19,13 +24,47 @@ def test_the_table_has_the_papers_rows_in_its_order():
 
 
 @each
-def test_a_search_takes_about_as_many_fits_as_kdmls(method):
-    def fits(method):
-        return 1 + sum(
-            len(axis.values) - 1 for axis in method.axes(PROFILES["quick"], SHAPE).values()
-        )
+def test_a_search_has_at_least_kdmls_axes_in_the_same_steps(method):
+    ours, kdml = (each.axes(PROFILES["full"], SHAPE) for each in (method, METHODS["KDML-VND-RTR"]))
+    assert 2 <= len(ours) <= 5
+    assert ours.get("width", kdml["width"]).values == kdml["width"].values
+    for name in ours.keys() - {"width", "t", "n_components", "n_pairs"}:
+        np.testing.assert_allclose(np.diff(np.log10(ours[name].widened())), 0.5, atol=0.01)
 
-    assert 0 <= fits(method) - fits(METHODS["KDML-VND-RTR"]) <= 2
+
+@each
+@pytest.mark.parametrize("form", [np.asarray, csr_matrix])
+def test_shared_work_gives_the_estimators_own_fit(method, form):
+    (X, y), profile = blobs(24, 30 if form is csr_matrix else 4), PROFILES["quick"]
+    first = {name: axis.first for name, axis in method.axes(profile, SHAPE).items()}
+    settings, rows = method.fixed(profile) | first | {"n_components": 3}, (form(X), y, form(X + 1))
+    settings |= {"max_iter": 3, "tol": 0} if "max_iter" in settings else {}
+    embed = method.embedder(*rows)
+    embed(settings | {"n_components": 2})
+    found, expected = embed(settings), Method.embedder(method, *rows)(settings)
+    np.testing.assert_allclose(cdist(*found[:2]), cdist(*expected[:2]), rtol=1e-5)
+    assert found.converged == expected.converged
+
+
+def test_itml_reaches_the_same_optimum_from_an_earlier_fit():
+    (X, y), settings = blobs(24), {"slack_weight": 0.1, "max_iter": 300, "tol": 1e-9}
+    embed, fresh = (METHODS["ITML"].embedder(X, y, X) for _ in range(2))
+    embed(settings | {"slack_weight": 10})
+    np.testing.assert_allclose(embed(settings).train, fresh(settings).train, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("best", "columns", "expected"),
+    [
+        (512, 3000, "512 directions (more gave -1.0)"),
+        (9999, 3000, "2,048 directions (the limit that cost sets; the last step gave +1.0)"),
+        (9999, 700, "all directions"),
+    ],
+)
+def test_directions_are_added_while_the_score_rises_and_the_end_is_named(best, columns, expected):
+    axes = METHODS["ITML"].axes(PROFILES["full"], Shape(5000, columns, 10, columns))
+    trials = climb(axes, lambda at: -abs(np.log2(at["n_components"] / best)), SLACK)
+    assert stop(trials, "n_components", columns) == expected
 
 
 @each
@@ -49,8 +88,11 @@ def test_both_ends_of_the_grids_fit(method, profile):
         ("ITML", 250, "PCA to 200, up to 20,000 sampled pairs"),
         ("Jain", 3, "projected by kernel PCA to 200, up to 20,000 sampled pairs"),
         ("PCCA", 250, ""),
+        ("LDA", 2500, ""),
     ],
 )
 def test_projections_and_samples_are_reported(name, columns, expected):
-    (X, y), method = blobs(20, columns), METHODS[name]
-    assert method.embedder(X, y, X)(method.fixed(PROFILES["quick"])).qualifier == expected
+    (X, y), method = blobs(210, columns), METHODS[name]
+    settings = method.fixed(PROFILES["quick"])
+    settings |= {"max_iter": 1} if "max_iter" in settings else {}
+    assert method.embedder(X, y, X)(settings).qualifier == expected

@@ -13,7 +13,16 @@ import click
 from repro import __version__
 from repro.cli import experiments, interrupts
 from repro.cli.data import data
-from repro.cli.models.commands import evaluate, fit, neighbors, predict, transform
+from repro.cli.models.commands import (
+    add,
+    evaluate,
+    explain,
+    export,
+    fit,
+    neighbors,
+    predict,
+    transform,
+)
 from repro.cli.models.compare import compare
 
 _PIPE_STATUS = 141  # what a shell reports for SIGPIPE
@@ -39,7 +48,9 @@ def cli() -> None:
 
 
 cli.add_command(data)
-for command in (fit, transform, predict, neighbors, evaluate, compare, *experiments.COMMANDS):
+for command in (fit, transform, predict, neighbors, evaluate, add, explain, export, compare):
+    cli.add_command(command)
+for command in experiments.COMMANDS:
     cli.add_command(command)
 
 

@@ -1,6 +1,5 @@
 """fit, transform, predict, neighbors and evaluate, run as a user runs them."""
 
-import io
 import json
 import os
 import signal
@@ -17,55 +16,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import dump_svmlight_file
 
 from repro import KCR, KDML, load, precision_at_k, save
-from repro.cli.main import main
-
-COLUMNS = ["small", "large", "noise"]
-CLASSES = np.array(["007", "NA", "=café"])
-FIXED = {"n_components": 2, "gamma": 0.2, "alpha": 1e-4, "threshold": 1.0, "normalize": False}
-SETTINGS = " ".join(f"--set {name}={value}" for name, value in FIXED.items())
-
-
-def sample(seed, n):
-    classes = np.arange(n) % 3
-    X = np.random.default_rng(seed).normal(size=(n, 3)) + 9 * np.eye(3)[classes] * [1, 1, 0]
-    table = pd.DataFrame(X * [0.01, 100, 1], columns=COLUMNS)
-    return table.assign(name=[f"{seed}{i:02}" for i in range(n)], kind=CLASSES[classes])
-
-
-TRAIN, NEW = sample(0, 60), sample(1, 9)
-SHOWN = NEW["kind"].replace("=café", "'=café").tolist()
-
-
-def standardised(table):
-    return ((table[COLUMNS] - TRAIN[COLUMNS].mean()) / TRAIN[COLUMNS].std(ddof=0)).to_numpy()
-
-
-class Shell:
-    def __init__(self, capsys, monkeypatch):
-        self.capsys, self.monkeypatch = capsys, monkeypatch
-
-    def __call__(self, line):
-        self.monkeypatch.setattr(sys, "argv", ["repro", *line.split()])
-        with warnings.catch_warnings(), pytest.raises(SystemExit) as stop:
-            main()
-        self.out, self.err = self.capsys.readouterr()
-        return stop.value.code or 0
-
-    def table(self, line):
-        assert self(line) == 0, self.err
-        text = dict.fromkeys(["name", "neighbor", "label", "prediction"], str)
-        return pd.read_csv(io.StringIO(self.out), dtype=text, keep_default_na=False)
-
-
-@pytest.fixture
-def repro(tmp_path, capsys, monkeypatch):
-    """A shell in a folder with train.csv, new.csv and a fitted model.npz."""
-    monkeypatch.chdir(tmp_path)
-    TRAIN.to_csv("train.csv", index=False)
-    NEW.to_csv("new.csv", index=False)
-    shell = Shell(capsys, monkeypatch)
-    assert shell(f"fit train.csv --label kind --id name -o model.npz {SETTINGS}") == 0, shell.err
-    return shell
+from tests.cli.shell import COLUMNS, FIXED, NEW, SETTINGS, SHOWN, TRAIN, standardised
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +49,7 @@ def test_columns_are_matched_by_name_in_any_file(repro):
         pd.testing.assert_frame_equal(repro.table(f"transform model.npz other.{suffix}"), expected)
 
 
-@pytest.mark.parametrize("method", ["kdml", "kcr"])
+@pytest.mark.parametrize("method", ["kdml", "kcr", "classifier"])
 def test_default_models_predict(repro, method):
     assert repro(f"fit train.csv --label kind --id name --method {method} -o m.npz -q") == 0
     assert repro.err == ""
@@ -319,6 +270,14 @@ def test_unseen_classes_reaches_the_estimator(repro):
         ("transform model.npz new.csv --id nobody", "no column named 'nobody'"),
         ("neighbors model.npz new.csv -k 61", "61 neighbours among 60"),
         ("neighbors model.npz new.csv -k 0", "range"),
+        ("predict model.npz new.csv -o out.npy", "cannot write .npy"),
+        ("predict model.npz new.csv --reject 0.05", "--method classifier"),
+        ("predict model.npz new.csv --target continuous", "fitted with --target classes"),
+        ("fit train.csv --labels new.csv -o new.csv", "one of the input files"),
+        ("fit train.csv --label kind --method kcr --weight noise -o m.npz", "not take --weight"),
+        ("fit train.csv --pairs new.csv --method classifier -o m.npz", "not take --pairs"),
+        ("add model.npz model.npz", "one of the input files"),
+        ("explain model.npz -o model.npz", "one of the input files"),
     ],
 )
 def test_errors_are_one_line_and_change_no_file(repro, tmp_path, line, message):
@@ -352,7 +311,7 @@ def test_damage_to_what_fit_stores_beside_the_estimator_gives_one_line(repro):
     ]
     np.savez("same.npz", header=text, **arrays)
     assert repro("predict same.npz new.csv") == 0
-    for _ in range(60):
+    for _ in range(90):
         header = json.loads(text)
         found = list(places(header["extras"]))
         node, key = found[rng.integers(len(found))]
@@ -365,7 +324,7 @@ def test_damage_to_what_fit_stores_beside_the_estimator_gives_one_line(repro):
 def test_help_imports_nothing_heavy():
     code = (
         "import sys; from repro.cli.main import cli\n"
-        "for name in 'fit transform predict neighbors evaluate compare'.split():\n"
+        "for name in cli.commands:\n"
         "    cli([name, '--help'], standalone_mode=False)\n"
         "assert not {'numpy', 'pandas', 'sklearn', 'numba'} & set(sys.modules)"
     )

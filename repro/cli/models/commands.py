@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from repro.cli.interrupts import stop_if_interrupted
-from repro.cli.models.options import Command, check_output, file_options, reported, training_options
+from repro.cli.models.options import (
+    SUPERVISION,
+    Command,
+    check_output,
+    file_options,
+    quiet_option,
+    reported,
+    training_options,
+)
 
 if TYPE_CHECKING:
-    from repro.cli.models.use import Columns, Queries
-    from repro.data.files.training import Roles
+    from repro.cli.models.use import Job
+    from repro.data.files.roles import Roles
 
-_gallery_option = click.option(
-    "--gallery",
-    "galleries",
-    metavar="FILE",
-    multiple=True,
-    help="Search these rows instead of the training rows. Repeat it for more files.",
+# Spelt out, since importing the methods takes seconds. A test holds this list to theirs.
+_COMPARED = (
+    *("itml", "ldml", "dml-eig", "seraph", "gmml", "tsang", "mkdml", "jain", "pcca", "lda", "krr"),
+    *("kdml-shn", "kdml-dpp", "kdml-angle"),
+    *(f"kdml-{penalty}-{form}" for form in ("rtr", "rff") for penalty in ("sfn", "vnd", "ldd")),
+)
+_reject_option = click.option(
+    "--reject",
+    type=click.FloatRange(0, 1, max_open=True),
+    metavar="SHARE",
+    help="Leave strange rows unanswered, at the threshold that loses this share of known ones, "
+    "such as 0.05.",
 )
 
 
@@ -29,32 +44,47 @@ def _k_option(default: int, words: str) -> Any:
     )
 
 
-def _applying(command: Command) -> Command:
+def _gallery_options(command: Command) -> Command:
     command = click.option(
+        "--gallery-labels", metavar="FILE", multiple=True, help="As --labels, for each --gallery."
+    )(command)
+    return click.option(
+        "--gallery",
+        "galleries",
+        metavar="FILE",
+        multiple=True,
+        help="Search these rows instead of the training rows. Repeat it for more files.",
+    )(command)
+
+
+def _applying(*supervision: str, matrix: bool = False) -> Callable[[Command], Command]:
+    """Add the arguments and options of a ``Job``, and hand one to the command."""
+    formats = f".parquet{', .npy' * matrix} or .npz"
+    output_option = click.option(
         "-o",
         "--output",
         metavar="FILE",
-        help="A .csv, .tsv, .jsonl, .parquet or .npz file.  [default: CSV on standard output]",
-    )(file_options(command))
-    return click.argument("model")(click.argument("file")(command))
+        help=f"A .csv, .tsv, .jsonl, {formats} file.  [default: CSV on standard output]",
+    )
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_job(model: str, file: str, roles: Roles, output: str, **given: Any) -> None:
+            from repro.cli.models.use import Job
+
+            files = given.pop("galleries", ()), given.pop("gallery_labels", ())
+            command(Job(model, file, roles, output, given.pop("quiet"), *files, matrix), **given)
+
+        decorated = output_option(file_options(*supervision)(quiet_option(with_job)))
+        return click.argument("model")(click.argument("file")(decorated))
+
+    return decorate
 
 
-def _queries(
-    model: str, file: str, roles: Roles, output: str | None, galleries: Sequence[str] = ()
-) -> Queries:
-    from repro.cli.models.use import Queries
-    from repro.data.files.write import check_format
-
-    check_output(output, model, file, *galleries)
-    check_format(output)
-    return Queries(model, file, roles, galleries)
-
-
-def _write(columns: Columns, output: str | None, matrix: Any = None) -> None:
-    from repro.data.files.write import write_columns
-
-    stop_if_interrupted()
-    write_columns(columns, output, matrix)
+def _check_model_output(output: str, *inputs: str) -> None:
+    if output == "-":
+        raise click.UsageError("a model cannot go to standard output; give -o a file name")
+    check_output(output, *inputs)
 
 
 @click.command()
@@ -62,10 +92,12 @@ def _write(columns: Columns, output: str | None, matrix: Any = None) -> None:
 @click.option("-o", "--output", metavar="FILE", required=True, help="The model file to write.")
 @click.option(
     "--method",
-    type=click.Choice(["kdml", "kcr"], case_sensitive=False),
+    type=click.Choice(["kdml", "classifier", "regressor", "kcr", *_COMPARED], case_sensitive=False),
+    metavar="NAME",
     default="kdml",
     show_default=True,
-    help="A metric for search, or a classifier for a few thousand rows at most.",
+    help="kdml is a metric for search. classifier is for predicting, and with --target continuous "
+    "gives the regressor. There are also kcr, and the methods that `repro compare` ranks.",
 )
 @click.option("--unseen-classes", is_flag=True, help="Tune for classes that FILE does not have.")
 @click.option(
@@ -75,7 +107,7 @@ def _write(columns: Columns, output: str | None, matrix: Any = None) -> None:
     multiple=True,
     help="A parameter of the estimator, such as n_components=32.",
 )
-@file_options
+@file_options(*SUPERVISION)
 @training_options
 def fit(
     file: str,
@@ -87,77 +119,128 @@ def fit(
 ) -> None:
     """Learn a model from the labelled rows of FILE.
 
-    FILE is CSV, TSV, Excel, Parquet, .npz or svmlight. The model file contains training rows.
+    FILE is CSV, TSV, JSON Lines, Excel, Parquet, .npy, .npz or svmlight. The model file contains
+    training rows.
     """
     from repro.cli.models import fit as model_fit
     from repro.data.files.model import Model
     from repro.data.files.training import read_training_rows
 
-    if output == "-":
-        raise click.UsageError("a model cannot go to standard output; give -o a file name")
-    check_output(output, file)
-    estimator = model_fit.build_estimator(quiet=quiet, **choices)
+    _check_model_output(output, file, *roles.files())
+    estimator, roles = model_fit.build_estimator(roles=roles, quiet=quiet, **choices)
     rows = read_training_rows(file, roles)
     with reported(rows, quiet), model_fit.advice_as_options(estimator):
         model = Model.fit(estimator, rows, standardize)
         stop_if_interrupted()
         model.write(output)
     if not quiet:
-        click.echo(f"Wrote {output}: {model_fit.describe(estimator)}.", err=True)
+        click.echo(f"Wrote {output}: {model_fit.describe(model)}.", err=True)
 
 
 @click.command()
-@_applying
-def transform(model: str, file: str, roles: Roles, output: str | None) -> None:
+@_applying(matrix=True)
+def transform(job: Job) -> None:
     """Write the embedding of each row of FILE."""
-    queries = _queries(model, file, roles, output)
-    _write(queries.id_columns(), output, queries.embedding)
+    from repro.cli.models import use
+
+    use.transform(job)
 
 
 @click.command()
-@_k_option(5, "Neighbours that vote, for a KDML model.")
-@click.option("--probabilities", is_flag=True, help="Add each class's share of the vote.")
-@_gallery_option
-@_applying
-def predict(
-    model: str,
-    file: str,
-    roles: Roles,
-    output: str | None,
-    galleries: Sequence[str],
-    k: int | None,
-    probabilities: bool,
-) -> None:
-    """Write the predicted class of each row of FILE."""
-    from repro.cli.models.use import prediction_columns
+@_k_option(5, "Neighbours that vote, for a model that is only a metric.")
+@click.option("--probabilities", is_flag=True, help="Add each class's probability, or its votes.")
+@click.option("--top", type=click.IntRange(1), metavar="N", help="Add the N likeliest classes.")
+@_reject_option
+@_gallery_options
+@_applying("target", "group", "pairs")
+def predict(job: Job, **asked: Any) -> None:
+    """Write the predicted class, labels or value of each row of FILE."""
+    from repro.cli.models import use
 
-    queries = _queries(model, file, roles, output, galleries)
-    _write(prediction_columns(queries, k, probabilities), output)
+    use.predict(job, **asked)
 
 
 @click.command()
 @_k_option(10, "Neighbours for each row.")
-@_gallery_option
-@_applying
-def neighbors(
-    model: str, file: str, roles: Roles, output: str | None, galleries: Sequence[str], k: int | None
-) -> None:
+@_gallery_options
+@_applying("target", "group")
+def neighbors(job: Job, k: int | None) -> None:
     """List the nearest training rows to each row of FILE."""
-    from repro.cli.models.use import neighbor_columns
+    from repro.cli.models import use
 
-    queries = _queries(model, file, roles, output, galleries)
-    _write(neighbor_columns(queries, k), output)
+    use.neighbors(job, k)
 
 
 @click.command()
 @_k_option(10, "Neighbours that precision and recall count.")
-@_gallery_option
-@_applying
-def evaluate(
-    model: str, file: str, roles: Roles, output: str | None, galleries: Sequence[str], k: int | None
-) -> None:
+@_reject_option
+@_gallery_options
+@_applying(*SUPERVISION)
+def evaluate(job: Job, **asked: Any) -> None:
     """Score a model on the labelled rows of FILE."""
-    from repro.cli.models.use import score_columns
+    from repro.cli.models import use
 
-    queries = _queries(model, file, roles, output, galleries)
-    _write(score_columns(queries, k), output)
+    use.evaluate(job, **asked)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("file")
+@click.option("-o", "--output", metavar="FILE", help="The model file to write.  [default: MODEL]")
+@file_options("weight")
+@quiet_option
+def add(model: str, file: str, roles: Roles, output: str | None, quiet: bool) -> None:
+    """Give MODEL the rows of FILE, also of new classes, without fitting again."""
+    from repro.data.files.adding import extended
+    from repro.data.files.model import Model
+    from repro.data.files.rows import Rows
+
+    _check_model_output(output := output or model, file, *roles.files())
+    old = Model.read(model)
+    new = extended(old, rows := Rows.read(old, file, roles))
+    stop_if_interrupted()
+    new.write(output)
+    if not quiet:
+        click.echo(f"Wrote {output}: added {len(rows.ids):,} rows, for {new.contents()}.", err=True)
+
+
+@click.command()
+@click.argument("model")
+@click.option(
+    "-o", "--output", metavar="FILE", default="explain.html", show_default=True, help="The page."
+)
+def explain(model: str, output: str) -> None:
+    """Write one page on MODEL: the columns that matter, its settings, its score and a picture."""
+    from pathlib import Path
+
+    from repro.core.atomic import write_text
+    from repro.data.files.model import Model
+    from repro.experiments.pages.explanation import render_explanation
+
+    check_output(output, model)
+    page = render_explanation(Model.read(model), click.format_filename(Path(model).name))
+    stop_if_interrupted()
+    if output == "-":
+        click.echo(page.encode())
+    else:
+        write_text(output, page)
+        click.echo(f"Wrote {output}.", err=True)
+
+
+@click.command()
+@click.argument("model")
+@click.option(
+    "-o", "--output", metavar="FILE", default="model.onnx", show_default=True, help="The ONNX file."
+)
+def export(model: str, output: str) -> None:
+    """Write MODEL as ONNX, with its scaling: float32 rows in, the embedding out."""
+    import repro
+    from repro.core.atomic import atomic_write
+    from repro.data.files.model import Model
+
+    _check_model_output(output, model)
+    graph = repro.to_onnx(Model.read(model).pipeline())
+    stop_if_interrupted()
+    with atomic_write(output) as stream:
+        stream.write(graph.SerializeToString())
+    click.echo(f"Wrote {output}.", err=True)

@@ -6,39 +6,80 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import click
+from sklearn.utils.validation import has_fit_parameter
 
 import repro
+from repro.data.files.model import Model
+from repro.data.files.roles import Roles
+from repro.data.files.targets import MEASURES
 
 
 def build_estimator(
     method: str,
+    roles: Roles,
     unseen_classes: bool,
     settings: Sequence[str],
     seed: int,
     jobs: int | None,
     quiet: bool,
-) -> Any:
-    estimator = getattr(repro, method.upper())(
-        random_state=seed, verbose=not quiet and sys.stderr.isatty()
-    )
-    if jobs is not None:
-        estimator.set_params(n_jobs=jobs)
+) -> tuple[Any, Roles]:
+    """The estimator, and the roles with the target that the method implies."""
+    predicts = method in ("classifier", "regressor")
+    learner = _learner("kdml" if predicts else method)
+    common = {"random_state": seed, "n_jobs": jobs, "verbose": not quiet and sys.stderr.isatty()}
+    learner.set_params(**{name: common[name] for name in common.keys() & learner.get_params()})
     if unseen_classes:
-        if method != "kdml":
-            raise click.UsageError("--unseen-classes is for --method kdml")
-        estimator.set_params(validation="classes")
+        if "validation" not in learner.get_params():
+            raise click.UsageError("--unseen-classes is for --method kdml or classifier")
+        learner.set_params(validation="classes")
     for setting in settings:
-        name, equals, value = setting.partition("=")
-        if not equals or name not in estimator.get_params():
-            names = ", ".join(estimator.get_params())
+        name, equals, value = setting.removeprefix("metric__").partition("=")
+        if name == "target":
+            raise click.UsageError(f"write --target {value}")
+        if not equals or name not in learner.get_params():
+            names = ", ".join(learner.get_params())
             raise click.UsageError(f"--set {setting}: write NAME=VALUE, with a name among {names}")
-        estimator.set_params(**{name: _parse_value(value)})
-    if estimator.kernel == "precomputed":
+        learner.set_params(**{name: _parse_value(value)})
+    if getattr(learner, "kernel", None) == "precomputed":
         raise click.UsageError("a precomputed kernel is for use from Python")
-    return estimator
+    if method == "regressor":
+        if roles.target not in (None, "continuous"):
+            raise click.UsageError(f"--target {roles.target} needs --method classifier")
+        roles = replace(roles, target="continuous")
+    _check_supervision(learner, method, roles, predicts)
+    if not predicts:
+        return learner, roles
+    predictor = repro.KDMLRegressor if roles.target == "continuous" else repro.KDMLClassifier
+    return predictor(learner, n_jobs=learner.n_jobs), roles
+
+
+def _learner(method: str) -> Any:
+    if method in ("kdml", "kcr"):
+        return getattr(repro, method.upper())()
+    from repro.experiments.compare.learners import estimator_named
+
+    return estimator_named(method)
+
+
+def _check_supervision(learner: Any, method: str, roles: Roles, predicts: bool) -> None:
+    takes = {
+        "--pairs": (roles.pairs, hasattr(learner, "fit_triplets") and not predicts),
+        "--triplets": (roles.triplets, hasattr(learner, "fit_triplets") and not predicts),
+        "--weight": (roles.weight, has_fit_parameter(learner, "sample_weight")),
+        f"--target {roles.target}": (
+            roles.target not in (None, "classes"),
+            "target" in learner.get_params(),
+        ),
+    }
+    for option, (given, taken) in takes.items():
+        if given and not taken:
+            raise click.UsageError(f"--method {method} does not take {option}; kdml does")
+    if roles.group and method == "kcr" and not has_fit_parameter(learner, "groups"):
+        warnings.warn("kcr chooses its settings without regard to --group", stacklevel=2)
 
 
 def _parse_value(text: str) -> Any:
@@ -52,10 +93,12 @@ def _parse_value(text: str) -> Any:
 @contextmanager
 def advice_as_options(estimator: Any) -> Iterator[None]:
     """Say how to follow the estimator's errors and warnings, which name Python's arguments."""
-    names, show = estimator.get_params(), warnings.showwarning
+    names = getattr(estimator, "metric", estimator).get_params().keys() - {"target"}
+    show = warnings.showwarning
 
     def advised(message: object) -> str:
-        advice = str(message).partition(";")[2]
+        message = re.sub(r"""target=['"](\w+)['"]""", r"--target \1", str(message))
+        advice = message.partition(";")[2]
         named = [word for word in re.findall(r"\w+", advice) if word in names]
         return f"{message} (set parameters with --set NAME=VALUE)" if named else str(message)
 
@@ -68,9 +111,13 @@ def advice_as_options(estimator: Any) -> Iterator[None]:
         warnings.showwarning = show
 
 
-def describe(estimator: Any) -> str:
-    """The estimator's class and the settings that it chose."""
-    names = ("n_components", "gamma", "alpha")
-    chosen = {name: getattr(estimator, f"{name}_", None) for name in names}
-    words = [f"{name}={value:.4g}" for name, value in chosen.items() if value is not None]
-    return f"{type(estimator).__name__} with {', '.join(words)}"
+def describe(model: Model) -> str:
+    """The estimator's class, the settings that it chose and, if it predicts, how well."""
+    metric, name = model.metric, type(model.estimator).__name__
+    chosen = {
+        each: getattr(metric, f"{each}_", None) for each in ("n_components", "gamma", "alpha")
+    }
+    words = [f"{each}={value:.4g}" for each, value in chosen.items() if value is not None]
+    if (score := getattr(model.estimator, "held_out_score_", None)) is not None:
+        words.append(f"and a held-out {MEASURES[model.target.kind]} of {score:.3f}")
+    return f"{name} with {', '.join(words)}"

@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 Command = Callable[..., Any]
 
 _ROLES: list[Command] = [
-    click.option("--label", metavar="COLUMN", help="The column of classes."),
+    click.option(
+        "--label", metavar="COLUMN", multiple=True, help="The column of labels; see --target."
+    ),
+    click.option(
+        "--labels", "label_file", metavar="FILE", help="A file of labels, if FILE has none."
+    ),
     click.option("--id", metavar="COLUMN", help="A column that names each row."),
     click.option("--ignore", metavar="COLUMN", multiple=True, help="A column to leave out."),
     click.option(
@@ -31,6 +36,24 @@ _ROLES: list[Command] = [
     click.option("--decimal", type=click.Choice([".", ","]), help="If 1,234 is ambiguous."),
     click.option("--no-header", is_flag=True, help="Call the columns 1, 2, 3 and so on."),
 ]
+SUPERVISION: dict[str, Command] = {
+    "target": click.option(
+        "--target",
+        type=click.Choice(["classes", "multilabel", "continuous"], case_sensitive=False),
+        help="What the labels are. The last two may have several columns.  [default: classes]",
+    ),
+    "group": click.option(
+        "--group", metavar="COLUMN", help="Rows that belong together, such as one person's."
+    ),
+    "weight": click.option("--weight", metavar="COLUMN", help="How much each row counts."),
+    "pairs": click.option(
+        "--pairs", metavar="FILE", help="Two ids a line, and maybe whether they are similar."
+    ),
+    "triplets": click.option(
+        "--triplets", metavar="FILE", help="Three ids a line: a row, a near one and a far one."
+    ),
+}
+quiet_option = click.option("-q", "--quiet", is_flag=True, help="Show only warnings and errors.")
 _TRAINING: list[Command] = [
     click.option(
         "--categorical", metavar="COLUMN", multiple=True, help="A column of codes, not amounts."
@@ -44,7 +67,7 @@ _TRAINING: list[Command] = [
     click.option(
         "--jobs", type=click.IntRange(1), metavar="N", help="Cores to use.  [default: all cores]"
     ),
-    click.option("-q", "--quiet", is_flag=True, help="Show only warnings and errors."),
+    quiet_option,
 ]
 
 
@@ -54,21 +77,25 @@ def _with(options: list[Command], command: Command) -> Command:
     return command
 
 
-def file_options(command: Command) -> Command:
+def file_options(*supervision: str) -> Callable[[Command], Command]:
     """Add the options that describe a file, and hand them to the command as ``roles``."""
 
-    @functools.wraps(command)
-    def gathered(**given: Any) -> Any:
-        from repro.data.files.table import ReadOptions
-        from repro.data.files.training import Roles
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(**given: Any) -> Any:
+            from repro.data.files.roles import Roles
+            from repro.data.files.table import ReadOptions
 
-        how = {name: given.pop(name) for name in ("sheet", "encoding", "decimal")}
-        what = {name: given.pop(name) for name in ("label", "id", "ignore", "fill_missing")}
-        options = ReadOptions(header=not given.pop("no_header"), **how)
-        roles = Roles(categorical=given.pop("categorical", ()), options=options, **what)
-        return command(roles=roles, **given)
+            how = {name: given.pop(name) for name in ("sheet", "encoding", "decimal")}
+            options = ReadOptions(header=not given.pop("no_header"), **how)
+            what = {name: given.pop(name) for name in Roles.__dataclass_fields__ if name in given}
+            return command(roles=Roles(options=options, **what), **given)
 
-    return _with(_ROLES, gathered)
+        return _with(
+            [*_ROLES[:2], *map(SUPERVISION.__getitem__, supervision), *_ROLES[2:]], gathered
+        )
+
+    return decorate
 
 
 def training_options(command: Command) -> Command:

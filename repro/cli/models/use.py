@@ -1,138 +1,210 @@
 """The work of ``repro transform``, ``predict``, ``neighbors`` and ``evaluate``."""
 
+import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import click
 import numpy as np
-from sklearn.base import is_classifier
 
-from repro.cli.models.options import same_file
-from repro.core.gallery import Gallery, accuracy, vote, vote_shares
-from repro.data.files.categories import positions_in
-from repro.data.files.model import Model, Rows
-from repro.data.files.table import as_text, listing
-from repro.data.files.training import Roles
+from repro.cli.interrupts import stop_if_interrupted
+from repro.cli.models.options import check_output, same_file
+from repro.core.progress import progress_bar
+from repro.core.scoring import likeliest
+from repro.data.files import evaluation
+from repro.data.files.categories import class_codes
+from repro.data.files.model import Model
+from repro.data.files.relations import read_relations
+from repro.data.files.roles import Roles
+from repro.data.files.rows import Rows
+from repro.data.files.search import NEIGHBORS, Search
+from repro.data.files.targets import Target
+from repro.data.files.write import Piece, check_format, write_pieces
 
 Columns = list[tuple[str, np.ndarray]]
 
-VOTERS = 5
-NEIGHBORS = 10
 
+@dataclass
+class Job:
+    """A model, a file of rows, the files that they search, and where the results go."""
 
-class Queries(Rows):
-    """A file whose rows search a gallery: the training rows, other files', or each other."""
+    model_path: str
+    file: str
+    roles: Roles
+    output: str | None
+    quiet: bool
+    galleries: Sequence[str] = ()
+    gallery_labels: Sequence[str] = ()
+    matrix: bool = False  # whether the results are one
 
-    def __init__(self, model_path: str, path: str, roles: Roles, galleries: Sequence[str]) -> None:
-        super().__init__(Model.read(model_path), path, roles)
-        self.own_rule = not galleries and is_classifier(self.model.estimator)
-        self.searched: dict[str, Rows] = {}  # by file name; empty for the training rows
-        self.unaided = not galleries and self.model.gallery is None
-        self.among_themselves = self.unaided or any(same_file(path, each) for each in galleries)
-        if self.among_themselves:
-            self.searched[path] = self
-        for each in galleries:
-            if not any(same_file(each, other) for other in self.searched):
-                self.searched[each] = Rows(self.model, each, roles)
-
-    def id_columns(self) -> Columns:
-        return [] if self.id is None else [(self.id, self.ids)]
-
-    def classes(self) -> np.ndarray:
-        """The gallery's. Rows without a label may be dropped, so call this before the gallery."""
-        for rows in self.searched.values():
-            rows.labels()
-        return self.gallery.classes()[0]
+    def __post_init__(self) -> None:
+        inputs = (self.model_path, self.file, *self.galleries, *self.gallery_labels)
+        check_output(self.output, *inputs, *self.roles.files())
+        check_format(self.output, self.matrix)
+        if self.gallery_labels and len(self.gallery_labels) != len(self.galleries):
+            raise click.UsageError("give --gallery-labels once for each --gallery, in their order")
+        self.model = Model.read(self.model_path)
 
     @cached_property
-    def gallery(self) -> Gallery:
-        if not self.searched and self.model.gallery is not None:
-            return self.model.gallery
-        return Gallery.joined([rows.as_gallery() for rows in self.searched.values()])
+    def whole(self) -> Rows:
+        return Rows.read(self.model, self.file, self.roles)
 
-    def usable_k(self, asked: int | None, default: int) -> int:
-        available = len(self.gallery.ids) - self.among_themselves
-        if (asked or 1) > available:
-            raise ValueError(f"cannot find {asked or 1} neighbours among {available} other rows")
-        return asked or min(default, available)
+    def search(self, among_themselves: bool = True) -> Search:
+        """A model without rows of its own has the file's rows search each other, if it may."""
+        unaided = among_themselves and not self.galleries and self.model.gallery is None
+        own = unaided or any(same_file(self.file, each) for each in self.galleries)
+        searched = {self.file: self.whole} if own else {}
+        for position, path in enumerate(self.galleries):
+            if not any(same_file(path, other) for other in searched):
+                labels = self.gallery_labels[position] if self.gallery_labels else None
+                searched[path] = Rows.read(self.model, path, replace(self.roles, label_file=labels))
+        voting = bool(self.galleries)
+        return Search(self.model, [*searched.values()], own, self.roles.target, voting)
 
-    def voters(self, k: int | None) -> np.ndarray:
-        k = self.usable_k(k, VOTERS)
-        return self.gallery.voters(self.embedding, k, self.among_themselves)
+    def write(self, results: Callable[[Rows], Piece], whole: bool = False) -> None:
+        """The results of each piece of the file, unless its rows are needed together."""
+        with _each_warning_once(), closing(self._results(results, whole)) as pieces:
+            write_pieces(pieces, self.output)
 
-
-def prediction_columns(queries: Queries, k: int | None, probabilities: bool) -> Columns:
-    estimator = queries.model.estimator
-    if queries.own_rule:
-        if k is not None:
-            raise ValueError(f"a {type(estimator).__name__} model has its own rule and takes no -k")
-        if probabilities and not hasattr(estimator, "predict_proba"):
-            raise ValueError(f"a {type(estimator).__name__} model gives no probabilities")
-        classes, winners = estimator.classes_, estimator.predict(queries.features)
-        shares = estimator.predict_proba(queries.features).T if probabilities else []
-    elif queries.unaided:
-        raise ValueError(
-            "this model was saved from Python, without labelled rows to vote; "
-            "pass them as --gallery FILE --label COLUMN"
-        )
-    else:
-        classes, voters = queries.classes(), queries.voters(k)
-        winners = classes[vote(voters)]
-        shares = vote_shares(voters, len(classes)).T if probabilities else []
-    extra = [(f"p({name})", share) for name, share in zip(classes, shares, strict=False)]
-    return [*queries.id_columns(), ("prediction", winners), *extra]
+    def _results(self, results: Callable[[Rows], Piece], whole: bool) -> Any:
+        pieces = iter([self.whole]) if whole else Rows.pieces(self.model, self.file, self.roles)
+        with ExitStack() as stack:
+            advance, done = None, 0.0
+            for rows in pieces:
+                if advance is None:
+                    shown = rows.table.file is not None and not self.quiet and sys.stderr.isatty()
+                    advance = stack.enter_context(progress_bar(_name(rows), 1, shown))
+                yield results(rows)
+                stop_if_interrupted()
+                advance(rows.table.share - done, f"{rows.table.before + len(rows.table):,} rows")
+                done = rows.table.share
 
 
-def neighbor_columns(queries: Queries, k: int | None) -> Columns:
-    k, gallery = queries.usable_k(k, NEIGHBORS), queries.gallery
-    distances, indices = gallery.nearest(queries.embedding, k, queries.among_themselves)
-    found, files = indices.ravel(), []
-    if len(queries.searched) > 1:  # their rows may have the same ids
-        names = np.array([click.format_filename(name) for name in queries.searched], dtype=object)
-        sizes = [len(rows.ids) for rows in queries.searched.values()]
-        files = [("gallery", np.repeat(names, sizes)[found])]
-    return [
-        (queries.id or "row", np.repeat(queries.ids, k)),
-        ("rank", np.tile(np.arange(1, k + 1), len(indices))),
-        *files,
-        ("neighbor", gallery.ids[found]),
-        *([] if gallery.labels is None else [("label", gallery.labels[found])]),
-        ("distance", distances.ravel()),
-    ]
+@contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """Every piece of a file may have the same fault."""
+    show, seen = warnings.showwarning, set()
+
+    def once(message: Any, category: Any, *where: Any, **more: Any) -> None:
+        if (key := (str(message).rpartition(": ")[0] or str(message), *where[:2])) not in seen:
+            seen.add(key)
+            show(message, category, *where, **more)
+
+    warnings.showwarning = once
+    try:
+        yield
+    finally:
+        warnings.showwarning = show
 
 
-def score_columns(queries: Queries, k: int | None) -> Columns:
-    labels, estimator, own = queries.labels(), queries.model.estimator, queries.among_themselves
-    searches = hasattr(estimator, "transform")
-    if queries.own_rule:
-        classes, winners = estimator.classes_, estimator.predict(queries.features)
-    else:
-        classes = queries.classes()
-        winners = classes[vote(queries.voters(None))]
-    truth = _codes(classes, labels)
-    scores = {"accuracy": accuracy(_codes(classes, winners), truth)}
-    if queries.own_rule and (own or not searches):
-        _warn_of_errors(labels[truth < 0], "in the accuracy, since the model lacks their class")
-    if searches:
-        truth, k = _codes(queries.classes(), labels), queries.usable_k(k, NEIGHBORS)
-        lost = labels[~queries.gallery.findable(truth, own)]
-        where = "in the searches" if queries.own_rule and own else "in every score"
-        advice = "" if own else "; to search among the file's own rows, pass it as --gallery too"
-        _warn_of_errors(lost, f"{where}, since no searched row has their class", advice)
-        scores |= queries.gallery.scores(queries.embedding, truth, k, own)
-    values = np.round(list(scores.values()), 6)
-    return [("metric", np.array(list(scores))), ("value", values)]
+def _name(rows: Rows) -> str:
+    return click.format_filename(rows.table.source)
 
 
-def _warn_of_errors(labels: np.ndarray, reason: str, advice: str = "") -> None:
-    if len(labels):
-        classes = listing(sorted(set(labels)))
-        warnings.warn(
-            f"{len(labels)} rows count as errors {reason} ({classes}){advice}", stacklevel=2
-        )
+def _id_columns(rows: Rows) -> Columns:
+    return [] if rows.id is None else [(rows.id, rows.ids)]
 
 
-def _codes(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    known, given = ([as_text(label) for label in each.tolist()] for each in (classes, labels))
-    return positions_in(known, np.array(given, dtype=object))
+def _label_columns(title: str, y: np.ndarray, target: Target) -> Columns:
+    if target.kind == "multilabel":
+        lists = ([target.names[place] for place in np.flatnonzero(row)] for row in y)
+        return [(title, np.fromiter(lists, object, len(y)))]
+    if y.size == len(y):
+        return [(title, y.ravel())]
+    return [(f"{title}({name})", values) for name, values in zip(target.names, y.T, strict=True)]
+
+
+def transform(job: Job) -> None:
+    job.write(lambda rows: (_id_columns(rows), rows.embedding))
+
+
+def predict(
+    job: Job, k: int | None, probabilities: bool, top: int | None, reject: float | None
+) -> None:
+    if job.roles.pairs:
+        if k or probabilities or top or reject is not None or job.galleries:
+            raise click.UsageError(
+                "--pairs takes no -k, --probabilities, --top, --reject or --gallery"
+            )
+        return job.write(_pair_columns, whole=True)
+    search = job.search(among_themselves=False)
+    search.read_labels()
+
+    def results(rows: Rows) -> Piece:
+        answers, chances = search.answers(rows, k, shares=probabilities or bool(top))
+        columns = _label_columns("prediction", answers, search.target)
+        if reject is not None:
+            unanswered, scores = search.rejected(rows, reject)
+            columns = [
+                ("prediction", np.ma.array(columns[0][1], mask=unanswered)),
+                ("score", scores),
+            ]
+        if top:
+            one = search.target.kind == "classes"
+            first = class_codes(search.classes, answers) if one else None
+            for n, (codes, values) in enumerate(
+                zip(*likeliest(chances, top, first), strict=True), 1
+            ):
+                names = np.ma.array(search.classes[codes], mask=values == 0)
+                columns += [(f"class{n}", names), (f"p{n}", values)]
+        if probabilities:
+            columns += [
+                (f"p({name})", p) for name, p in zip(search.classes, chances.T, strict=True)
+            ]
+        return [*_id_columns(rows), *columns], None
+
+    job.write(results, whole=search.own)
+
+
+def _pair_columns(rows: Rows) -> Piece:
+    pairs = read_relations(rows.roles, rows.table, rows.id)
+    assert pairs is not None
+    first, second = rows.ids[pairs.indices.T]
+    columns = [("first", first), ("second", second), ("distance", pairs.distances(rows.embedding))]
+    if (chances := evaluation.pair_chances(rows, pairs)) is not None:
+        columns += [("prediction", (chances > 0.5).astype(int)), ("p(similar)", chances)]
+    return columns, None
+
+
+def neighbors(job: Job, asked: int | None) -> None:
+    search = job.search()
+    search.read_labels(needed=False)
+    k, gallery, files = search.usable_k(asked, NEIGHBORS), search.gallery, None
+    if len(search.searched) > 1:  # their rows may have the same ids
+        names = np.array([*map(_name, search.searched)], dtype=object)
+        files = np.repeat(names, [len(rows.ids) for rows in search.searched])
+
+    def results(rows: Rows) -> Piece:
+        distances, indices = search.nearest(rows, k)
+        found, labels = indices.ravel(), gallery.labels
+        return [
+            (rows.id or "row", np.repeat(rows.ids, k)),
+            ("rank", np.tile(np.arange(1, k + 1), len(indices))),
+            *([] if files is None else [("gallery", files[found])]),
+            ("neighbor", gallery.ids[found]),
+            *([] if labels is None else _label_columns("label", labels[found], search.target)),
+            ("distance", distances.ravel()),
+        ], None
+
+    job.write(results, whole=search.own)
+
+
+def evaluate(job: Job, k: int | None, reject: float | None) -> None:
+    def results(rows: Rows) -> Piece:
+        if relations := read_relations(rows.roles, rows.table, rows.id):
+            if job.galleries or reject is not None or job.roles.weight:
+                raise click.UsageError("pairs and triplets take no --gallery, --reject or --weight")
+            scores = evaluation.relation_scores(rows, relations, k)
+        else:
+            rows.read_weights(job.roles.weight)
+            search = job.search()
+            search.read_labels()
+            scores = evaluation.label_scores(search, rows, k, reject)
+        values = np.round(list(scores.values()), 6)
+        return [("metric", np.array(list(scores))), ("value", values)], None
+
+    job.write(results, whole=True)

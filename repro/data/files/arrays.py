@@ -1,31 +1,24 @@
-"""Files that hold arrays or typed columns: NumPy, SciPy, svmlight and Parquet."""
+"""Files that hold a matrix: NumPy, SciPy and svmlight."""
 
 import io
 import re
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from repro.data.dataset import DataError
-from repro.data.files.table import TEXT, Table, as_text, check_columns, check_index, listing
+from repro.data.files.opening import Stream
+from repro.data.files.records import typed_column
+from repro.data.files.table import TEXT, Table, check_columns, check_index, listing
 
 _SVMLIGHT_LINE = re.compile(r"[^\s:,;|]++(\s++qid:\d+)?(\s++\d++:[^\s:,;]++)*+")
 _CSR_PARTS = {"data", "indices", "indptr", "shape"}
 
 
-def _column(values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind in "iuf":
-        return values
-    if values.dtype.kind == "M":
-        values = np.datetime_as_string(values)
-    return np.array([as_text(value).strip() for value in values.tolist()], dtype=TEXT)
-
-
-def read_numpy(stream: BinaryIO, source: str) -> Table:
-    """The features are ``X``, or the only matrix; each vector of as many rows is a column."""
+def load_arrays(stream: Stream, source: str) -> dict[str, np.ndarray]:
     try:
         content = np.load(stream, allow_pickle=False)
         arrays = {"X": content} if isinstance(content, np.ndarray) else dict(content)
@@ -39,17 +32,28 @@ def read_numpy(stream: BinaryIO, source: str) -> Table:
     arrays = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
     if "header" in arrays and any(name.startswith("model.") for name in arrays):
         raise DataError(f"{source} is a model, where a file of rows was expected")
-    matrix = _features(_pop_matrix(arrays, stream, source), source)
+    return arrays
+
+
+def array_column(array: np.ndarray) -> np.ndarray:
+    """A vector as it is, and a matrix as a list in each cell."""
+    return typed_column(array.ravel() if array.size == len(array) else list(array))
+
+
+def read_numpy(stream: Stream, source: str) -> Table:
+    """The features are ``X``, or the only matrix; each other array of as many rows is a column."""
+    arrays = load_arrays(stream, source)
+    matrix = checked_matrix(_pop_matrix(arrays, stream, source), source)
     n_rows = matrix.shape[0]
     columns = {
-        name: _column(array.ravel())
+        name: array_column(array)
         for name, array in arrays.items()
-        if array.shape in ((n_rows,), (n_rows, 1))
+        if array.ndim in (1, 2) and len(array) == n_rows
     }
     return Table(source, np.arange(1, n_rows + 1), columns, matrix)
 
 
-def _pop_matrix(arrays: dict[str, np.ndarray], stream: BinaryIO, source: str) -> Any:
+def _pop_matrix(arrays: dict[str, np.ndarray], stream: Stream, source: str) -> Any:
     if {"format", "shape", "data"} <= set(arrays):
         for part in (*_CSR_PARTS, "row", "col", "coords", "offsets"):
             arrays.pop(part, None)
@@ -66,7 +70,7 @@ def _pop_matrix(arrays: dict[str, np.ndarray], stream: BinaryIO, source: str) ->
     return arrays.pop(chosen[0])
 
 
-def _features(matrix: Any, source: str) -> Any:
+def checked_matrix(matrix: Any, source: str) -> Any:
     if matrix.ndim != 2 or not matrix.shape[1]:
         how = "(-1, 1) for one column or (1, -1) for one row" if matrix.ndim < 2 else "(len(X), -1)"
         raise DataError(
@@ -123,53 +127,3 @@ def read_svmlight(lines: Iterable[str], source: str) -> Table:
 
 def _index(pair: str) -> int:
     return int(pair.partition(":")[0])
-
-
-def read_parquet(stream: BinaryIO, source: str) -> Table:
-    try:
-        from pyarrow import parquet, types
-    except ImportError:
-        raise DataError(f"reading {source} needs pyarrow: pip install pyarrow") from None
-
-    file = parquet.ParquetFile(stream)
-    check_columns(file.metadata.num_columns, source)
-    content, columns = file.read(), {}
-    for name, column in zip(map(str.strip, content.column_names), content.columns, strict=True):
-        if types.is_nested(column.type):
-            found = _spread_out(name, column.to_pylist(), source)
-        elif types.is_floating(column.type) or (
-            types.is_integer(column.type) and not column.null_count
-        ):
-            found = {name: column.to_numpy()}
-        else:
-            found = {name: _column(np.array(column.to_pylist(), dtype=object))}
-        if twice := [each for each in found if each in columns]:
-            raise DataError(f"{source} has two columns named {twice[0]!r}; rename one")
-        columns.update(found)
-    indices = []
-    for index in (content.schema.pandas_metadata or {}).get("index_columns", []):
-        if isinstance(index, str):
-            indices.append(index.strip())
-        elif index["name"] is not None and str(index["name"]) not in columns:
-            counted = range(index["start"], index["stop"], index["step"])  # pandas stores no more
-            if len(counted) == len(content):
-                indices.append(str(index["name"]))
-                columns[indices[-1]] = np.array(counted)
-    indices += [name for name in columns if name.startswith("__index_level_")]
-    reason = "is the index of a DataFrame (--id carries it through)"
-    rows = np.arange(1, len(content) + 1)
-    return Table(source, rows, columns, no_features=dict.fromkeys(indices, reason))
-
-
-def _spread_out(name: str, cells: list[Any], source: str) -> dict[str, np.ndarray]:
-    """A column of equally long vectors as one column for each entry; any other list as text."""
-    given = np.array([cell is not None for cell in cells], dtype=bool)
-    try:
-        vectors = np.array([cell for cell in cells if cell is not None], dtype=float)
-        vectors = vectors.reshape(len(vectors), -1)
-    except (ValueError, TypeError):
-        return {name: np.array([as_text(cell) for cell in cells], dtype=TEXT)}
-    check_columns(vectors.shape[1], source)
-    block = np.full((len(cells), vectors.shape[1]), np.nan)
-    block[given] = vectors
-    return {f"{name}[{position}]": column for position, column in enumerate(block.T)}

@@ -10,10 +10,10 @@ import numpy as np
 
 from repro.data.dataset import DataError
 from repro.data.files.numbers import parse_number
-from repro.data.files.table import Table, listing
+from repro.data.files.table import Table, as_text, listing
 
-_LABEL_ARRAYS = ("y", "label", "labels", "target")
 _MOST_FRACTIONAL_LABELS = 20
+_OR_NUMBERS = ", unless you pass --target continuous"
 
 
 def read_categories(table: Table, name: str) -> np.ndarray:
@@ -56,45 +56,25 @@ def positions_in(known: Sequence[str], cells: np.ndarray) -> np.ndarray:
     return np.array([places[cell] for cell in cells], dtype=np.intp)
 
 
-def label_column(table: Table, name: str | None) -> str:
-    """The column of labels. Only array files have a usual name for it."""
-    if table.indexed:
-        return "label"
-    if name is not None and table.columns:
-        return table.require(name)
-    if table.matrix is not None:
-        for usual in _LABEL_ARRAYS:
-            if usual in table.columns:
-                return usual
-    if not table.columns:
-        raise DataError(
-            f"{table.source} has no labels; write the rows with numpy.savez(file, X=X, y=y), or "
-            "sparse ones with sklearn.datasets.dump_svmlight_file"
-        )
-    raise DataError(
-        f"say with --label which column of {table.source} holds the classes; "
-        f"it has {listing(table.columns)}{table.header_hint()}"
-    )
+def are_integers(labels: Iterable[str]) -> bool:
+    return all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels)
 
 
-def labelled_rows(table: Table, name: str, skip_empty: bool) -> tuple[Table, np.ndarray]:
-    """The rows that have a label, and their labels as text."""
-    labels = table.text(name)
-    empty = labels == ""
-    if not empty.any():
-        return table, labels
-    if empty.all():
-        raise DataError(f"{table.source}: the column {name!r} is empty")
-    if not skip_empty:
-        advice = "the label is empty; give it one, or pass --fill-missing to leave such rows out"
-        raise table.error(int(empty.argmax()), name, advice)
-    warnings.warn(f"{table.source}: left out {empty.sum()} row(s) without a label", stacklevel=2)
-    return table.take(np.flatnonzero(~empty)), labels[~empty]
+def class_codes(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each label's place among the classes, or -1, whether either is text or numbers."""
+    known, given = ([as_text(label) for label in each.tolist()] for each in (classes, labels))
+    return positions_in(known, np.array(given, dtype=object))
 
 
 def as_classes(table: Table, name: str, labels: np.ndarray) -> np.ndarray:
     """Labels for fitting: integers if each is written as one (so not 007), else text."""
     values = set(labels)
+    if table.columns[name].dtype == object and any(value[0] == "[" for value in values):
+        warnings.warn(
+            f"{table.source}: each list in {name!r} is taken for one class; "
+            "for several labels a row, pass --target multilabel",
+            stacklevel=2,
+        )
     if len(values) == 1:
         raise DataError(
             f"{table.source}: the column {name!r} has only one class, {listing(values)}; "
@@ -103,16 +83,16 @@ def as_classes(table: Table, name: str, labels: np.ndarray) -> np.ndarray:
     if len(values) == len(labels):
         raise DataError(
             f"{table.source}: every label in the column {name!r} is different; "
-            "--label needs a column of classes"
+            f"--label needs a column of classes{_OR_NUMBERS}"
         )
-    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value) for value in values):
+    if are_integers(values):
         return labels.astype(np.int64)
     numbers = [parse_number(value.replace(",", "."), ".") for value in values]
     fractions = sum(number is not None and not number.is_integer() for number in numbers)
     if None not in numbers and fractions > _MOST_FRACTIONAL_LABELS:
         raise DataError(
             f"{table.source}: the column {name!r} holds continuous values, such as "
-            f"{labels[0]}; --label needs a column of classes"
+            f"{labels[0]}; --label needs a column of classes{_OR_NUMBERS}"
         )
     warn_of_lookalikes(table, name, values)
     return labels

@@ -16,7 +16,7 @@ from repro.data.files.table import Table, as_text, listing, name_key
 MOST_CATEGORIES = 1000
 LARGEST_VALUE = np.float64(1e150)  # its square, summed over many rows, is still finite
 FILL_ADVICE = "correct it, or pass --fill-missing"
-_TRAINING_ADVICE = ", or pass --categorical or --ignore for this column"
+TRAINING_ADVICE = ", or pass --categorical or --ignore for this column"
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def encode(
     require_memory(16 * len(table) * width, what, "use fewer rows")
     numeric = [name for name, column in zip(names, columns, strict=True) if column.kind == "number"]
     marks = numbers.decimal_marks(table, numeric, decimal)
-    matrix, advice = np.zeros((len(table), width)), _TRAINING_ADVICE if training else ""
+    matrix, advice = np.zeros((len(table), width)), TRAINING_ADVICE if training else ""
     start = 0
     for name, column in zip(names, columns, strict=True):
         if column.kind == "category":
@@ -119,10 +119,12 @@ def encode(
             known = np.flatnonzero(places >= 0)
             matrix[known, start + places[known]] = 1
         elif column.kind == "date":
-            matrix[:, start] = _checked(table, name, numbers.read_dates(table, name, advice), fill)
+            matrix[:, start] = checked_numbers(
+                table, name, numbers.read_dates(table, name, advice), fill
+            )
         else:
             values = numbers.read_numbers(table, name, marks[name], advice)
-            matrix[:, start] = _checked(table, name, values, fill)
+            matrix[:, start] = checked_numbers(table, name, values, fill)
         start += column.width
     return matrix
 
@@ -155,7 +157,7 @@ def too_large(value: float) -> str:
     return f"is beyond {LARGEST_VALUE:g}, so distances overflow; correct it, or rescale the column"
 
 
-def _checked(table: Table, name: str, values: np.ndarray, fill: bool) -> np.ndarray:
+def checked_numbers(table: Table, name: str, values: np.ndarray, fill: bool) -> np.ndarray:
     faults = faulty(values, fill)
     if not faults.any():
         return values

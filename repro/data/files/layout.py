@@ -1,29 +1,52 @@
-"""From rows of cells to a table: finding the names, and leaving out what is not data."""
+"""From rows of cells to tables: finding the names, and leaving out what is not data."""
 
-import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
 
-from repro.core.memory import require_memory
 from repro.data.dataset import DataError
 from repro.data.files.numbers import kind_of
-from repro.data.files.table import TEXT, Table, check_columns, listing, name_key
+from repro.data.files.pieces import batches, marking_the_last
+from repro.data.files.table import TEXT, Table, check_columns, clean_name, listing, name_key
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
 
 _HEAD_ROWS = 100  # the names are looked for this far down
-_CHUNK_CELLS = 500_000
+_UNNAMED = "has no name (give it one to use it)"
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
 
 
-def build_table(
-    cells: Iterable[list[str]], source: str, expected: Collection[str], header: bool
-) -> Table:
+def build_tables(
+    cells: Callable[[], Iterable[list[str]]], source: str, expected: Collection[str], header: bool
+) -> Iterator[Table]:
     """``expected`` holds names that the caller will ask for, which mark the row of names."""
+
+    def tables() -> Iterator[Table]:
+        return _tables(cells(), source, expected, header)
+
+    for position, (table, last) in enumerate(marking_the_last(tables())):
+        if not position:
+            _refuse_units(table)
+        if last:
+            table = _without_totals(table, tables() if position else [table])
+        if len(table):
+            yield table
+
+
+def without_empty_unnamed(table: Table) -> Table:
+    """A separator at the end of each line makes no column."""
+    empty = {name for name, reason in table.no_features.items() if reason == _UNNAMED}
+    empty = {name for name in empty if (table.columns[name] == "").all()}
+    return replace(table, columns={n: c for n, c in table.columns.items() if n not in empty})
+
+
+def _tables(
+    cells: Iterable[list[str]], source: str, expected: Collection[str], header: bool
+) -> Iterator[Table]:
     rows = ((n, row) for n, row in enumerate(cells, start=1) if not _is_blank(row))
     head = []
     for number, row in islice(rows, _HEAD_ROWS):
@@ -33,7 +56,7 @@ def build_table(
         raise DataError(f"{source} is empty")
     if header:
         at = _header_position(head, expected)
-        names, head = [_clean(name) for name in head[at][1]], head[at + 1 :]
+        names, head = [clean_name(name) for name in head[at][1]], head[at + 1 :]
     else:
         names = [str(position + 1) for position in range(len(head[0][1]))]
     if not head:
@@ -43,19 +66,16 @@ def build_table(
             f"{source}, row {head[0][0]}: every row has {len(names) + 1} cells under "
             f"{len(names)} names; add the missing name (R leaves out that of its row names)"
         )
-    numbers, columns = _gather(chain(head, rows), len(names), source)
-    table = _named(source, numbers, names, columns)
-    _refuse_units(table)
-    return _without_totals(table)
+    width = len(names)
+    for batch in batches(chain(head, rows), lambda row: (width, sum(map(len, row[1])))):
+        even = [row if len(row) == width else _evened(n, row, width, source) for n, row in batch]
+        columns = [np.array(list(map(str.strip, each)), TEXT) for each in zip(*even, strict=True)]
+        yield _named(source, np.array([number for number, _ in batch]), names, columns)
 
 
 def _is_blank(row: list[str]) -> bool:
     """A row of dashes, which underlines the names or says "no unit", is blank as well."""
     return not any(cell.strip().strip("-") for cell in row)
-
-
-def _clean(name: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 def _header_position(head: list[Row], expected: Collection[str]) -> int:
@@ -68,24 +88,14 @@ def _header_position(head: list[Row], expected: Collection[str]) -> int:
 
     def merit(position: int) -> tuple[bool, int, bool]:
         keys = {name_key(cell) for cell in head[position][1]}
-        return filled[position] > usual / 2, len(wanted & keys), filled[position] >= full
+        indexed = not position and not head[0][1][0] and filled[0] == usual - 1  # as in ",name"
+        return (
+            filled[position] > usual / 2 or indexed,
+            len(wanted & keys),
+            filled[position] >= full or indexed,
+        )
 
     return max(range(len(head)), key=merit)
-
-
-def _gather(rows: Iterator[Row], width: int, source: str) -> tuple[np.ndarray, list[np.ndarray]]:
-    numbers: list[int] = []
-    parts: list[list[np.ndarray]] = [[] for _ in range(width)]
-    while chunk := list(islice(rows, 1 + _CHUNK_CELLS // width)):
-        numbers += [number for number, _ in chunk]
-        require_memory(16 * len(numbers) * width, f"reading {source}", "use fewer rows or columns")
-        even = [row if len(row) == width else _evened(n, row, width, source) for n, row in chunk]
-        for part, column in zip(parts, zip(*even, strict=True), strict=True):
-            part.append(np.array(list(map(str.strip, column)), dtype=TEXT))
-    columns = []
-    while parts:  # one at a time, so that the file is not held twice
-        columns.append(np.concatenate(parts.pop()))
-    return np.array(numbers), columns[::-1]
 
 
 def _evened(number: int, row: list[str], width: int, source: str) -> list[str]:
@@ -101,10 +111,8 @@ def _named(source: str, numbers: np.ndarray, names: list[str], cells: list[np.nd
     columns, unnamed = {}, {}
     for position, (name, column) in enumerate(zip(names, cells, strict=True), start=1):
         if not name or name == f"Unnamed: {position - 1}":
-            if (column == "").all():
-                continue
             name = f"column {position}"
-            unnamed[name] = "has no name (give it one to use it)"
+            unnamed[name] = _UNNAMED
         if name in columns:
             raise DataError(
                 f"{source} has two columns named {name!r}; rename one, "
@@ -129,11 +137,12 @@ def _refuse_units(table: Table) -> None:
         )
 
 
-def _without_totals(table: Table) -> Table:
-    first = next((cells for cells in table.columns.values() if cells[-1]), None)
-    if first is None or len(table) == 1 or first[-1].casefold().rstrip(":") not in _TOTALS:
+def _without_totals(table: Table, whole: Iterable[Table]) -> Table:
+    name = next(name for name, cells in table.columns.items() if cells[-1])
+    if (word := table.columns[name][-1]).casefold().rstrip(":") not in _TOTALS:
         return table
-    if (first[:-1] == first[-1]).any():  # then it is a value like any other
+    found, rows = np.sum([((each.columns[name] == word).sum(), len(each)) for each in whole], 0)
+    if found > 1 or rows == 1:  # then it is a value like any other
         return table
     warnings.warn(
         f"{table.source}, row {table.rows[-1]}: left out as a row of totals", stacklevel=2

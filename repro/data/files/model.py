@@ -1,21 +1,21 @@
 """An estimator together with what it takes to apply it to a user's file."""
 
-import warnings
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+import os
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
+from sklearn.base import is_classifier, is_regressor
 
 from repro.core.gallery import Gallery
-from repro.data.dataset import DataError
-from repro.data.files.categories import label_column, labelled_rows
 from repro.data.files.columns import Column
 from repro.data.files.preprocessing import Preprocessing
-from repro.data.files.read import read_table
-from repro.data.files.training import Roles, TrainingRows, resolve
+from repro.data.files.targets import Target
+from repro.data.files.training import TrainingRows
 from repro.persistence.model_file import ModelFileError, read_model, write_model
+
+if TYPE_CHECKING:
+    from repro.data.files.pipeline import ModelPipeline
 
 
 @dataclass(frozen=True)
@@ -23,115 +23,112 @@ class Model:
     estimator: Any
     preprocessing: Preprocessing
     gallery: Gallery | None = None
-    label: str | None = None  # the names of the training file's columns
-    id: str | None = None
+    target: Target = field(default_factory=Target)
+    id: str | None = None  # the names of the training file's columns
+    group: str | None = None
+    weight: str | None = None
+    groups: tuple[str, ...] = ()  # that the gallery's rows belong to
 
     @classmethod
     def fit(cls, estimator: Any, rows: TrainingRows, standardize: bool | None) -> "Model":
-        preprocessing = rows.preprocessing.learn(rows.raw, standardize)
+        preprocessing, known = rows.preprocessing.learn(rows.raw, standardize), rows.supervision
         X = preprocessing.finish(rows.raw)
-        embedding = estimator.fit(X, rows.y).transform(X)
-        gallery = Gallery(embedding, _compact(rows.y), _compact(rows.ids))
-        return cls(estimator, preprocessing, gallery, rows.label, rows.id)
+        embedding = known.fit(estimator, X).transform(X)
+        gallery = Gallery(embedding, compact(rows.y), compact(rows.ids))
+        names = rows.roles.id, rows.roles.group, rows.roles.weight
+        groups = () if known.groups is None else tuple(sorted(set(known.groups)))
+        return cls(estimator, preprocessing, gallery, rows.target, *names, groups)
 
-    def write(self, path: str) -> None:
+    @property
+    def has_own_rule(self) -> bool:
+        return is_classifier(self.estimator) or is_regressor(self.estimator)
+
+    @property
+    def metric(self) -> Any:
+        """The estimator, or the metric inside a classifier or regressor."""
+        return getattr(self.estimator, "metric_", self.estimator)
+
+    def contents(self) -> str:
+        """What the gallery holds, in words."""
+        if self.gallery is None:
+            return "no rows"
+        rows, labels = f"{len(self.gallery.ids):,} rows", self.gallery.labels
+        return rows if labels is None else f"{rows} and {self.target.counted(labels)}"
+
+    def pipeline(self) -> "ModelPipeline":
+        from repro.data.files.pipeline import ModelPipeline
+
+        return ModelPipeline(self)
+
+    def importances(self) -> dict[str, float]:
+        """Of the user's columns: a column of categories has the sum of its values'."""
+        found, values = dict[str, float](), self.metric.feature_importances_.tolist()
+        for name, value in zip(self.preprocessing.sources(), values, strict=True):
+            found[name] = found.get(name, 0) + value
+        return found
+
+    def write(self, path: str | os.PathLike[str]) -> None:
         steps = self.preprocessing
         encoded = any(column.kind != "number" for column in steps.columns)
         extras = {
             "preprocessing": steps.to_state(),
             "changes_input": encoded or steps.scale is not None,
             "gallery": self.gallery and vars(self.gallery),
-            "label": self.label,
-            "id": self.id,
+            "label": next(iter(self.target.columns), None),
+            "target": vars(self.target),
+            **{name: getattr(self, name) for name in ("id", "group", "weight", "groups")},
         }
         write_model(self.estimator, path, extras)
 
     @classmethod
-    def read(cls, path: str) -> "Model":
+    def read(cls, path: str | os.PathLike[str]) -> "Model":
         """A file from ``repro.save`` has no extras: its columns go in as they are."""
         try:
             estimator, extras = read_model(path)
         except OSError as error:
             raise ModelFileError(f"cannot read {path}: {error.strerror}") from None
         try:
-            if not extras:
-                columns = tuple(map(Column, getattr(estimator, "feature_names_in_", ())))
-                return cls(estimator, Preprocessing(estimator.n_features_in_, columns))
-            preprocessing = Preprocessing.from_state(extras["preprocessing"])
-            gallery = Gallery(**extras["gallery"])
-            names = extras["label"], extras["id"]
-            arrays = gallery.embedding.ndim == 2 and gallery.ids.ndim == 1
-            if not arrays or not all(isinstance(name, str | None) for name in names):
-                raise ValueError("its gallery or its column names are of the wrong kind")
-            return cls(estimator, preprocessing, gallery, *names)
+            return cls._with_extras(estimator, extras) if extras else cls._bare(estimator)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ModelFileError(f"{path} is damaged ({error})") from error
 
+    @classmethod
+    def _with_extras(cls, estimator: Any, extras: dict[str, Any]) -> "Model":
+        """Format 1 had only classes, in the column ``label``, and neither groups nor weights."""
+        preprocessing = Preprocessing.from_state(extras["preprocessing"])
+        target = Target(**extras.get("target", {"columns": (extras["label"],)}))
+        names, groups = (
+            [extras["id"], extras.get("group"), extras.get("weight")],
+            extras.get("groups", ()),
+        )
+        if not all(isinstance(name, str | None) for name in (*names, *groups)):
+            raise ValueError("its column names are of the wrong kind")
+        gallery = None if extras["gallery"] is None else Gallery(**extras["gallery"])
+        if gallery and (gallery.embedding.ndim, gallery.ids.ndim) != (2, 1):
+            raise ValueError("its gallery is of the wrong kind")
+        labels = gallery.labels if gallery else None
+        if labels is not None and labels[0:1].size != (len(target.names) or 1):
+            raise ValueError("its labels are not as many as their names")
+        return cls(
+            estimator, preprocessing, gallery, target, names[0], names[1], names[2], (*groups,)
+        )
 
-def _compact(values: np.ndarray) -> np.ndarray:
+    @classmethod
+    def _bare(cls, estimator: Any) -> "Model":
+        columns = tuple(map(Column, getattr(estimator, "feature_names_in_", ())))
+        steps = Preprocessing(estimator.n_features_in_, columns)
+        kind = getattr(getattr(estimator, "metric_", estimator), "target_", None)
+        kind = kind if kind in ("multilabel", "continuous") else "classes"
+        if not hasattr(estimator, "indices_"):
+            return cls(estimator, steps, None, Target(kind))
+        count = 0 if kind == "classes" else estimator.rule_.known.labels.shape[1]
+        gallery = Gallery(estimator.embedding_, None, estimator.indices_ + 1)
+        return cls(estimator, steps, gallery, Target(kind, (), tuple(map(str, range(count)))))
+
+
+def compact(values: Any) -> Any:
     """Text as an array of its own keeps the header short, but pads each entry to the longest."""
-    if values.dtype.kind not in "OU":
+    if values is None or values.dtype.kind not in "OU":
         return values
     lengths = np.array([len(value) for value in values.tolist()])
     return values.astype(str if lengths.max() <= 4 * lengths.mean() + 16 else object)
-
-
-class Rows:
-    """A file, as a model sees it."""
-
-    def __init__(self, model: Model, path: str, roles: Roles) -> None:
-        self.model, self.roles = model, roles
-        steps = model.preprocessing
-        self.fill_missing = roles.fill_missing or steps.fill_missing
-        expected = [*roles.names(), *(column.name for column in steps.columns)]
-        self.table = table = read_table(path, expected, roles.options)
-        if note := table.encoding_note():
-            warnings.warn(f"{table.source} was {note}", stacklevel=2)
-        self.id = table.find(model.id) if roles.id is None else table.require(roles.id)
-        self.ids = np.arange(1, len(table) + 1) if self.id is None else table.text(self.id)
-
-    def label_name(self) -> str:
-        usual = self.model.label
-        if self.table.matrix is not None:
-            usual = self.table.find(usual)
-        return label_column(self.table, self.roles.label or usual)
-
-    @cached_property
-    def features(self) -> Any:
-        table, model = self.table, self.model
-        label = table.find(self.roles.label or model.label)
-        ignored = resolve(table, self.roles.ignore)
-        steps = replace(model.preprocessing, fill_missing=self.fill_missing)
-        raw = steps.extract(table, [label, self.id, *ignored])
-        if steps.medians is None and np.isnan(raw.max()):
-            warnings.warn(
-                f"{table.source}: filled in 0, since the model has no training medians",
-                stacklevel=2,
-            )
-        X = steps.finish(raw)
-        if (names := getattr(model.estimator, "feature_names_in_", None)) is None:
-            return X
-        return pd.DataFrame(X if isinstance(X, np.ndarray) else X.toarray(), columns=names)
-
-    @cached_property
-    def embedding(self) -> np.ndarray:
-        estimator = self.model.estimator
-        if not hasattr(estimator, "transform"):
-            raise ValueError(f"a {type(estimator).__name__} model has no embedding")
-        embedding = estimator.transform(self.features)
-        return embedding.toarray() if hasattr(embedding, "toarray") else np.asarray(embedding)
-
-    def labels(self) -> np.ndarray:
-        """The labels as text. Rows without one are dropped, so call this before the features."""
-        labelled, labels = labelled_rows(self.table, self.label_name(), self.fill_missing)
-        self.ids = self.ids[np.isin(self.table.rows, labelled.rows)]
-        self.table = labelled
-        return labels
-
-    def as_gallery(self) -> Gallery:
-        """With labels only if every row has one."""
-        try:
-            labels = self.table.text(self.label_name())
-        except DataError:
-            return Gallery(self.embedding, None, self.ids)
-        return Gallery(self.embedding, labels if all(labels) else None, self.ids)

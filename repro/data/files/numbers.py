@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from repro.data.files.table import TEXT, Table
+from repro.data.files.table import TEXT, Table, as_texts
 
 # What programs and people put in place of a number. In a column of text, these are values.
 _MISSING = {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "?", "-", "--", "–", "—", "."}
@@ -64,15 +64,17 @@ def parse_date(cell: str) -> float | None:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86400
 
 
-def _spread(cells: np.ndarray, size: int = _SAMPLE) -> list[str]:
+def spread(cells: np.ndarray, size: int = _SAMPLE) -> list[str]:
     return cells[:: 1 + len(cells) // size].tolist()
 
 
 def kind_of(cells: np.ndarray) -> str:
     """``number``, ``date``, ``category`` or ``empty``: whatever at least half of the cells are."""
+    if cells.dtype == object:
+        return "category"
     if cells.dtype != TEXT:
         return "number" if (cells == cells).any() else "empty"
-    sample = [cell for cell in _spread(cells[cells != ""], 200) if not is_missing(cell)]
+    sample = [cell for cell in spread(cells[cells != ""], 200) if not is_missing(cell)]
     if not sample:
         sample = [cell for cell in set(cells.tolist()) if not is_missing(cell)]
     if not sample:
@@ -93,7 +95,7 @@ def _evidence(cells: np.ndarray) -> tuple[str | None, str | None]:
     marked = cells[(np.strings.find(cells, ".") >= 0) | (np.strings.find(cells, ",") >= 0)]
     votes: Counter[str] = Counter()
     doubtful = None
-    for cell in _spread(marked):
+    for cell in spread(marked):
         marks = [mark for mark in ".," if parse_number(cell, mark) is not None]
         if len(marks) == 1:
             votes[marks[0]] += 1
@@ -108,18 +110,40 @@ def shown_mark(table: Table, names: Iterable[str]) -> str | None:
     """The decimal mark that a text file was written with, if it has only one."""
     if table.options.decimal or not table.separator:
         return table.options.decimal
-    shown = set(islice(filter(None, (_evidence(table.columns[name])[0] for name in names)), 100))
+    texts = (table.columns[name] for name in names if table.columns[name].dtype == TEXT)
+    shown = set(islice(filter(None, (_evidence(cells)[0] for cells in texts)), 100))
     return shown.pop() if len(shown) == 1 else None
+
+
+def _evidence_in(table: Table, names: Iterable[str]) -> dict[str, tuple[str | None, str | None]]:
+    """The same for each column. A piece that leaves a doubt has the whole file searched, once."""
+    marks = table.file.marks if table.file else {}  # None where the whole file shows none
+
+    def look(piece: Table, name: str) -> tuple[str | None, str | None]:
+        cells = piece.columns[name]
+        found: tuple[str | None, str | None] = (marks.get(name) or ".", None)
+        if cells.dtype == TEXT and not marks.get(name):
+            found = _evidence(cells)
+        if found[0] and cells.dtype == TEXT:
+            marks[name] = found[0]
+        return found
+
+    found = {name: look(table, name) for name in names}
+    if table.file and any(doubt and name not in marks for name, (_, doubt) in found.items()):
+        for piece in table.file.again():
+            for name in found.keys() & piece.columns.keys():
+                look(piece, name)
+        found = {
+            n: (marks.setdefault(n, None) or mark, doubt) for n, (mark, doubt) in found.items()
+        }
+    return found
 
 
 def decimal_marks(table: Table, names: Iterable[str], remembered: str | None) -> dict[str, str]:
     """Each column's decimal mark: from its own cells, the other columns', or the training file."""
     if table.options.decimal:
         return {name: "." if name in table.typed else table.options.decimal for name in names}
-    found = {
-        name: _evidence(table.columns[name]) if table.columns[name].dtype == TEXT else (".", None)
-        for name in names
-    }
+    found = _evidence_in(table, names)
     shown = {mark for mark, _ in found.values() if mark}
     marks = {}
     for name, (mark, doubtful) in found.items():
@@ -151,6 +175,8 @@ def decimal_marks(table: Table, names: Iterable[str], remembered: str | None) ->
 def read_numbers(table: Table, name: str, mark: str, otherwise: str = "") -> np.ndarray:
     """A column as floats, with NaN where a value is missing. ``otherwise`` ends the advice."""
     cells = table.columns[name]
+    if cells.dtype == object:
+        cells = as_texts(cells)
     if cells.dtype != TEXT:
         return cells.astype(float)
     # Python would read 1_0 as ten, and with a decimal comma a point is not one.

@@ -12,6 +12,7 @@ from repro.data.dataset import DataError
 from repro.data.files.columns import FILL_ADVICE, Column, choose_columns, encode, faulty, too_large
 from repro.data.files.numbers import shown_mark
 from repro.data.files.table import Table, listing
+from repro.data.files.vectors import lengths_in, spread_out, vector_length
 
 _SWAMPED = 1e6  # a deviation this many times the typical distance from the median
 
@@ -55,7 +56,7 @@ class Preprocessing:
         if not self.columns and table.seems_to_lack_names():
             raise DataError(f"{table.source} begins with numbers, not names; pass --no-header")
         others = {*others, *table.no_features}
-        free = [name for name in table.columns if name not in others]
+        table, free = self._with_vectors(table, others)
         columns = self.columns or tuple(map(Column, free))
         if not table.options.header and any(table.find(each.name) is None for each in columns):
             _check_width(table, len(free), len(columns))
@@ -114,6 +115,29 @@ class Preprocessing:
         if self.scale is not None:
             matrix /= self.scale
         return matrix
+
+    def sources(self) -> np.ndarray:
+        """For each feature, the name of the column that it was made from."""
+        columns = self.columns or [Column(str(n + 1)) for n in range(self.width)]
+        names = np.array([column.name for column in columns], dtype=object)
+        return np.repeat(names, [column.width for column in columns])
+
+    def _with_vectors(
+        self, table: Table, others: Collection[str | None]
+    ) -> tuple[Table, list[str]]:
+        """The table with the model's vectors spread out, and its columns that may be features."""
+        absent = (column.name for column in self.columns if table.find(column.name) is None)
+        lengths = {
+            found: n for name, n in lengths_in(absent).items() if (found := table.find(name))
+        }
+        if not self.columns:
+            free = [name for name in table.columns if name not in others]
+            lengths = {name: vector_length(table, name) for name in free}
+            fitting = [name for name in free if lengths[name] == self.width]
+            if len(fitting) == 1:
+                table = replace(table, columns={fitting[0]: table.columns[fitting[0]]})
+        table = spread_out(table, lengths)
+        return table, [name for name in table.columns if name not in others]
 
     def _numeric_columns(self) -> Iterator[tuple[int, str]]:
         position = 0

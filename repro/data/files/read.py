@@ -1,34 +1,34 @@
 """Reading a file of any kind. Its content decides how, not its name."""
 
-import bz2
-import gzip
-import io
-import lzma
 import os
-import sys
-import textwrap
 import warnings
-import zipfile
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
+
+import numpy as np
 
 from repro.data.dataset import DataError
-from repro.data.files import arrays, text
-from repro.data.files.layout import build_table
+from repro.data.files import arrays, records, text
+from repro.data.files.layout import build_tables, without_empty_unnamed
 from repro.data.files.numbers import is_missing
-from repro.data.files.table import ReadOptions, Table, as_text, listing, name_key
+from repro.data.files.opening import (
+    ZIP,
+    Stream,
+    damage_reported,
+    first_bytes,
+    opened,
+    source_name,
+    zip_kind,
+)
+from repro.data.files.pieces import joined, marking_the_last
+from repro.data.files.table import TEXT, File, ReadOptions, Table, as_text, listing, name_key
+from repro.data.files.vectors import stem
 
-_DECOMPRESSORS = {
-    b"\x1f\x8b": gzip.decompress,
-    b"BZh91AY": bz2.decompress,
-    b"\xfd7zXZ": lzma.decompress,
-}
-_ZIP = b"PK\x03\x04"
-_MOST_WRAPPINGS = 4
+NUMPY = b"\x93NUMPY"
+_PARQUET = b"PAR1\x15"
+_WORKBOOK_OR_NUMPY = (ZIP, b"\xd0\xcf\x11\xe0", NUMPY)
 
 
 def read_table(
@@ -41,114 +41,95 @@ def read_table(
     ``expected`` holds the names of columns that the caller will ask for. They tell the row of
     names from titles above it, and the sheet of data from the other sheets.
     """
-    options = options or ReadOptions()
-    source = "standard input" if path == "-" else str(path)
-    with _opened(path) as stream:
-        table = _read_stream(_unpacked(stream, source), source, expected, options)
-    if not len(table):
-        raise DataError(f"{source} has no rows of data")
-    return replace(table, options=options)
+    with opened(path) as stream:
+        return read_stream(stream, source_name(path), expected, options or ReadOptions())
 
 
-def _opened(path: str | os.PathLike[str]) -> BinaryIO:
-    if path == "-":
-        if sys.stdin is None:
-            raise DataError("standard input is closed")
-        return io.BytesIO(sys.stdin.buffer.read())
-    try:
-        file = Path(path)
-        return file.open("rb") if file.is_file() else io.BytesIO(file.read_bytes())  # or a pipe
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from None
-
-
-@contextmanager
-def _damage_reported(source: str, kind: str) -> Iterator[None]:
-    # Each library has errors of its own for a broken file, and they share no base class.
-    try:
-        yield
-    except (DataError, MemoryError, Warning, KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # a panic in calamine is not even an Exception
-        cause = textwrap.shorten(str(error), 200)
-        raise DataError(f"{source} is damaged or not a whole {kind} file ({cause})") from error
-
-
-def _start(stream: BinaryIO) -> bytes:
-    stream.seek(0)
-    start = stream.read(8)
-    stream.seek(0)
-    return start
-
-
-def _unpacked(stream: BinaryIO, source: str) -> BinaryIO:
-    for _ in range(_MOST_WRAPPINGS):
-        start, content = _start(stream), None
-        with _damage_reported(source, "compressed"):
-            for magic, decompress in _DECOMPRESSORS.items():
-                if start.startswith(magic):
-                    content = decompress(stream.read())
-            if start.startswith(_ZIP) and _zip_kind(stream) == "zip":
-                content = _only_member(stream, source)
-        if content is None:
-            break
-        stream = io.BytesIO(content)
-    return stream
-
-
-def _zip_kind(stream: BinaryIO) -> str:
-    with zipfile.ZipFile(stream) as archive:
-        names = archive.namelist()
-    stream.seek(0)
-    if any(name.endswith(".npy") for name in names):
-        return "npz"
-    is_workbook = any(name.startswith("xl/") or name == "content.xml" for name in names)
-    return "workbook" if is_workbook else "zip"
-
-
-def _only_member(stream: BinaryIO, source: str) -> bytes:
-    with zipfile.ZipFile(stream) as archive:
-        # macOS adds files whose names begin with a point.
-        names = [name for name in archive.namelist() if name.split("/")[-1][:1] not in ("", ".")]
-        if len(names) != 1:
-            raise DataError(
-                f"{source} holds {len(names)} files ({listing(names)}); unpack it and name one"
-            )
-        return archive.read(names[0])
-
-
-def _read_stream(
-    stream: BinaryIO, source: str, expected: Collection[str], options: ReadOptions
+def read_stream(
+    stream: Stream, source: str, expected: Collection[str], options: ReadOptions
 ) -> Table:
-    start = _start(stream)
-    if start.startswith(b"PAR1\x15"):
-        with _damage_reported(source, "Parquet"):
-            return arrays.read_parquet(stream, source)
-    if start.startswith((_ZIP, b"\xd0\xcf\x11\xe0", b"\x93NUMPY")):
-        with _damage_reported(source, "Excel or NumPy"):
-            if b"NUMPY" in start or (start.startswith(_ZIP) and _zip_kind(stream) == "npz"):
-                return arrays.read_numpy(stream, source)
-            return _read_workbook(stream, source, expected, options)
-    content = stream.read()
-    encoding = options.encoding or text.detect_encoding(content, source)
-    table = _read_text(partial(text.lines_of, content, source, encoding), source, expected, options)
-    return replace(table, encoding="" if options.encoding else encoding)
+    return without_empty_unnamed(joined(_pieces(stream, source, expected, options)))
+
+
+def read_pieces(
+    path: str | os.PathLike[str], expected: Collection[str], options: ReadOptions
+) -> Iterator[Table]:
+    """The same rows, some at a time. Workbooks and matrices come as one piece."""
+    with opened(path) as stream:
+        file = File(partial(_pieces, stream, source_name(path), expected, options))
+        names: dict[str, None] = {}
+        for table, last in marking_the_last(file.again()):
+            if last and not table.before:
+                yield without_empty_unnamed(table)
+                return
+            if (
+                not table.before
+                and not table.separator
+                and is_text(stream)
+                and _lacks_some(table, expected)
+            ):
+                names = {name: None for each in file.again() for name in each.columns}
+            names |= dict.fromkeys(table.columns)  # a JSON object may leave keys out
+            absent = np.zeros(len(table), TEXT)
+            columns = {name: table.columns.get(name, absent) for name in names}
+            yield replace(table, columns=columns, file=file)
+
+
+def _lacks_some(table: Table, expected: Collection[str]) -> bool:
+    return any(not table.find(name) and not table.find(stem(name)) for name in expected)
+
+
+def is_text(stream: Stream) -> bool:
+    return not first_bytes(stream).startswith((_PARQUET, *_WORKBOOK_OR_NUMPY))
+
+
+def _pieces(
+    stream: Stream, source: str, expected: Collection[str], options: ReadOptions
+) -> Iterator[Table]:
+    start, before = first_bytes(stream), 0
+    expected = {*expected, *map(stem, expected)}
+    if start.startswith(_PARQUET):
+        tables = records.read_parquet(stream, source)
+    elif start.startswith(_WORKBOOK_OR_NUMPY):
+        with damage_reported(source, "Excel or NumPy"):
+            if start.startswith(NUMPY) or (start.startswith(ZIP) and zip_kind(stream) == "npz"):
+                tables = iter([arrays.read_numpy(stream, source)])
+            else:
+                tables = iter([_read_workbook(stream, source, expected, options)])
+    else:
+        tables = _read_text(stream, source, expected, options)
+    for table in filter(len, tables):
+        yield replace(table, options=options, before=before)
+        before += len(table)
+    if not before:
+        raise DataError(f"{source} has no rows of data")
 
 
 def _read_text(
-    lines: Callable[[], Iterator[str]], source: str, expected: Collection[str], options: ReadOptions
-) -> Table:
-    if arrays.is_svmlight(lines()):
-        return arrays.read_svmlight(lines(), source)
-    first = next(filter(None, map(str.lstrip, lines())), "")
-    if first.startswith(("{", "[{", "[\n", "<?xml", "<!DOCTYPE", "<html")):
-        raise DataError(f"{source} holds JSON, XML or a web page; save the table as CSV")
-    separator, rows = text.split_cells(lines(), source)
-    return replace(build_table(rows, source, expected, options.header), separator=separator)
+    stream: Stream, source: str, expected: Collection[str], options: ReadOptions
+) -> Iterator[Table]:
+    encoding = options.encoding or text.detect_encoding(stream, source)
+    lines, size = partial(text.lines_of, stream, source, encoding), stream.seek(0, os.SEEK_END)
+    filled = (line.strip() for line in lines() if not line.startswith("```"))
+    first, separator = next(filter(None, filled), ""), ""
+    if first.startswith(("<?xml", "<!DOCTYPE", "<html")):
+        raise DataError(f"{source} holds XML or a web page; save the table as CSV")
+    if records.is_json(first):
+        tables = records.read_json_lines(lines(), source)
+    elif arrays.is_svmlight(lines()):
+        tables = iter([arrays.read_svmlight(lines(), source)])
+    else:
+        separator = text.split_cells(lines(), source)[0]
+        tables = build_tables(
+            lambda: text.split_cells(lines(), source)[1], source, expected, options.header
+        )
+    guess = "" if options.encoding else encoding
+    for table in tables:
+        yield replace(table, separator=separator, encoding=guess, share=stream.tell() / size)
 
 
 def _read_workbook(
-    stream: BinaryIO, source: str, expected: Collection[str], options: ReadOptions
+    stream: Stream, source: str, expected: Collection[str], options: ReadOptions
 ) -> Table:
     from python_calamine import CalamineWorkbook
 
@@ -159,7 +140,11 @@ def _read_workbook(
         )
     sheet = book.get_sheet_by_name(options.sheet or _choose_sheet(book, source, expected))
     cells = sheet.to_python(skip_empty_area=False)
-    table = build_table(([*map(as_text, row)] for row in cells), source, expected, options.header)
+    table = joined(
+        build_tables(
+            lambda: ([*map(as_text, row)] for row in cells), source, expected, options.header
+        )
+    )
     words = {cell.strip() for row in cells for cell in row if isinstance(cell, str)}
     words = {word for word in words if not is_missing(word)}
     typed = (name for name, column in table.columns.items() if words.isdisjoint(column.tolist()))

@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,8 @@ import numpy as np
 from repro.data.dataset import DataError
 
 TEXT = np.dtypes.StringDType()  # a quarter of the memory of Python's strings
+
+LISTS = (list, tuple, np.ndarray)
 
 MOST_CHARACTERS = 10_000_000  # in a cell of a text file
 MOST_COLUMNS = 1_000_000
@@ -30,13 +32,21 @@ class ReadOptions:
     header: bool = True
 
 
+@dataclass
+class File:
+    """What the pieces of one file share, so that each is read as in the whole."""
+
+    again: Callable[[], Iterator["Table"]]  # all of them, from the first
+    marks: dict[str, str | None] = field(default_factory=dict)  # decimal ones, by column
+
+
 @dataclass(frozen=True)
 class Table:
     """Named columns, and for array files a block of features without names."""
 
     source: str  # the file's name, for messages
     rows: np.ndarray  # each row's number in the file, as a spreadsheet would show it
-    columns: dict[str, np.ndarray]  # numbers where the file has types, else TEXT
+    columns: dict[str, np.ndarray]  # TEXT; where the file has types, also numbers or lists
     matrix: Any = None  # dense or CSR
     indexed: bool = False  # svmlight: `matrix` starts at index 0 and ends at the last one used
     options: ReadOptions = ReadOptions()
@@ -44,6 +54,10 @@ class Table:
     encoding: str = ""  # of a text file, unless the user gave it
     typed: frozenset[str] = frozenset()  # a workbook's columns whose numbers we spelt ourselves
     no_features: dict[str, str] = field(default_factory=dict)  # columns, and the reason for each
+    labels_in: tuple[str, ...] = ()  # the columns of labels that another file gave
+    file: File | None = None  # if this is one of several pieces
+    before: int = 0  # the number of rows in earlier pieces
+    share: float = 1.0  # of the file that had been read by the end of this piece
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -91,8 +105,14 @@ class Table:
     def text(self, name: str) -> np.ndarray:
         """A column as an object array of strings, with one spelling for each accent."""
         cells = self.columns[name].tolist()
-        spelt = {cell: _plain(as_text(cell)) for cell in set(cells)}
+        if self.columns[name].dtype == object:
+            cells = list(map(as_text, cells))
+        spelt = {cell: plain_text(as_text(cell)) for cell in set(cells)}
         return np.array([spelt.get(cell, "") for cell in cells], dtype=object)
+
+    def names_of_rows(self, id_column: str | None) -> np.ndarray:
+        """The text of this column, or else each row's position from 1."""
+        return self.text(id_column) if id_column else np.arange(len(self)) + self.before + 1
 
     def error(self, index: int, column: str, problem: str) -> DataError:
         return DataError(f"{self.source}, row {self.rows[index]}, column {column!r}: {problem}")
@@ -113,6 +133,8 @@ def check_index(index: int, place: str) -> None:
 
 def as_text(value: object) -> str:
     """A typed cell as a person would have typed it: 3 for 3.0, and nothing for a missing one."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
     if value is None or value != value:
         return ""
     if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
@@ -120,7 +142,15 @@ def as_text(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def _plain(cell: str) -> str:
+def as_texts(values: Iterable[object]) -> np.ndarray:
+    return np.array([as_text(value).strip() for value in values], dtype=TEXT)
+
+
+def clean_name(name: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
+def plain_text(cell: str) -> str:
     if cell.startswith(("'=", "'+", "'-", "'@")):  # the guard that keeps text from being a formula
         cell = cell[1:]
     return unicodedata.normalize("NFC", cell)

@@ -11,6 +11,7 @@ from itertools import chain, islice
 import chardet
 
 from repro.data.dataset import DataError
+from repro.data.files.opening import Cursor, Stream
 from repro.data.files.table import MOST_CHARACTERS, check_columns
 
 # Given more to choose from, chardet takes many Western tables for something else.
@@ -26,22 +27,28 @@ _CODE_FENCE = re.compile(r"```\w*\s*")
 _SAMPLE_LINES = 100
 
 
-def detect_encoding(content: bytes, source: str) -> str:
-    encoding = chardet.detect(
-        content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, compat_names=False
-    )["encoding"]
+def detect_encoding(stream: Stream, source: str) -> str:
+    detector = chardet.UniversalDetector(
+        max_bytes=2**20, include_encodings=_ENCODINGS, compat_names=False
+    )
+    stream.seek(0)
+    detector.feed(stream.read(2**16))
+    while not detector.done and (block := stream.read(2**16)):
+        if not block.isascii():  # the detector keeps all that it is fed
+            detector.feed(block)
+    encoding = detector.close()["encoding"]
     if encoding is None:
         raise DataError(
-            f"{source} is not a CSV, TSV, Excel, Parquet, NumPy or svmlight file; "
+            f"{source} is not a CSV, TSV, JSON Lines, Excel, Parquet, NumPy or svmlight file; "
             "if it is text after all, give its --encoding"
         )
     return encoding
 
 
-def lines_of(content: bytes, source: str, encoding: str) -> Iterator[str]:
+def lines_of(stream: Stream, source: str, encoding: str) -> Iterator[str]:
     """The file's lines, without the characters that nobody sees in an editor."""
     try:
-        for line in io.TextIOWrapper(io.BytesIO(content), encoding, newline=None):
+        for line in io.TextIOWrapper(io.BufferedReader(Cursor(stream)), encoding, newline=None):
             if not line.isascii() or "\0" in line or "\x1b" in line or "\x1a" in line:
                 line = _INVISIBLE.sub("", line)
             yield line

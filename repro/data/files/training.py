@@ -1,92 +1,156 @@
 """A file of labelled rows, ready to be split and scaled."""
 
 import os
-import re
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import warnings
+from dataclasses import dataclass, replace
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
+from repro.core.relations import Relations
 from repro.data.dataset import DataError
-from repro.data.files.categories import as_classes, label_column, labelled_rows
+from repro.data.files.categories import as_classes
+from repro.data.files.columns import TRAINING_ADVICE
+from repro.data.files.label_files import read_rows
 from repro.data.files.preprocessing import Preprocessing, plan
-from repro.data.files.read import read_table
-from repro.data.files.table import ReadOptions, Table, listing, name_key
+from repro.data.files.relations import read_relations
+from repro.data.files.roles import Roles, resolve
+from repro.data.files.table import Table, listing
+from repro.data.files.targets import Target, read_groups, read_weights
+from repro.data.files.vectors import lengths_in, spread_out, vector_length
 
 
 @dataclass(frozen=True)
-class Roles:
-    """What the user said about the columns."""
+class Supervision:
+    """What is known of some rows. Pairs or triplets, if there are any, are what is learnt from."""
 
-    label: str | None = None
-    id: str | None = None
-    ignore: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    fill_missing: bool = False
-    options: ReadOptions = field(default_factory=ReadOptions)
+    y: np.ndarray | None
+    kind: str = "classes"
+    groups: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    relations: Relations | None = None
 
-    def names(self) -> list[str]:
-        given = (self.label, self.id, *self.ignore, *self.categorical)
-        return [name for name in given if name is not None]
+    def take(self, rows: np.ndarray) -> "Supervision":
+        """Of these sorted rows."""
+        y, groups, weights = (
+            v if v is None else v[rows] for v in (self.y, self.groups, self.weights)
+        )
+        return Supervision(
+            y, self.kind, groups, weights, self.relations and self.relations.among(rows)
+        )
+
+    def fit(self, estimator: Any, X: Any) -> Any:
+        """Groups and weights go to the estimators that take them."""
+        given = {"groups": self.groups, "sample_weight": self.weights}
+        if self.relations is None:
+            if "target" in estimator.get_params():
+                estimator.set_params(target=self.kind)
+            fit, known = estimator.fit, self.y
+        else:
+            fit = estimator.fit_triplets if self.relations.are_triplets else estimator.fit_pairs
+            known = self.relations.indices
+            given["similar"] = None if self.relations.is_similar.all() else self.relations.similar
+        taken = (name for name in signature(fit).parameters if given.get(name) is not None)
+        return fit(X, known, **{name: given[name] for name in taken})
 
 
 @dataclass(frozen=True)
 class TrainingRows:
     raw: Any  # the features, before filling and scaling
     preprocessing: Preprocessing  # not yet learnt
-    y: np.ndarray
+    supervision: Supervision
+    target: Target
     ids: np.ndarray  # the id column, or else each row's position from 1
-    label: str
-    id: str | None
+    roles: Roles  # with the file's own spelling of the id, the group and the weight
     encoding: str = ""  # that was detected
     encoding_note: str = ""
 
+    @property
+    def y(self) -> Any:
+        return self.supervision.y
+
     def describe(self) -> str:
         """One sentence from which the user can tell whether the file was understood."""
-        columns = self.preprocessing.columns
+        columns, known = self.preprocessing.columns, self.supervision
+        counts = [f"{len(self.ids):,} rows"]
+        if known.groups is not None:
+            counts[0] += f" in {len(set(known.groups)):,} groups"
+        counts += [] if known.y is None else [self.target.counted(known.y)]
+        counts += [] if known.relations is None else [known.relations.counted()]
         text = (
-            f"{len(self.y):,} rows, {len(set(self.y.tolist())):,} classes and "
-            f"{len(columns) or self.preprocessing.width:,} feature columns"
+            f"{', '.join(counts)} and {len(columns) or self.preprocessing.width:,} feature columns"
         )
         kinds = {
             words: [column.name for column in columns if column.kind == kind]
             for kind, words in (("category", "categories"), ("date", "dates"))
         }
+        kinds["vectors"] = list(lengths_in(column.name for column in columns))
         notes = [f"{words}: {listing(names)}" for words, names in kinds.items() if names]
         if self.encoding not in ("", "ascii"):
             notes.append(self.encoding_note or f"read as {self.encoding}")
         return f"{text} ({'; '.join(notes)})" if notes else text
 
 
-def resolve(table: Table, names: Sequence[str]) -> list[str]:
-    """Columns named one by one, or several at once with commas. ``v`` names ``v[0]``, ``v[1]``…"""
-    lists = defaultdict(list)
-    for column in table.columns:
-        if entry := re.fullmatch(r"(.*)\[\d+\]", column):
-            lists[name_key(entry[1])].append(column)
-
-    def named(name: str) -> list[str]:
-        return [found] if (found := table.find(name)) else lists.get(name_key(name), [])
-
-    parts = (part for name in names for part in ([name] if named(name) else name.split(",")))
-    return [column for part in parts for column in named(part) or [table.require(part)]]
-
-
 def read_training_rows(path: str | os.PathLike[str], roles: Roles) -> TrainingRows:
-    table = read_table(path, roles.names(), roles.options)
-    label = label_column(table, roles.label)
-    id_column = None if roles.id is None else table.require(roles.id)
-    if id_column == label:
-        raise DataError("--id and --label name the same column")
-    ids = np.arange(1, len(table) + 1) if id_column is None else table.text(id_column)
-    labelled, labels = labelled_rows(table, label, skip_empty=roles.fill_missing)
-    y = as_classes(table, label, labels)
-    others = [label, id_column, *resolve(table, roles.ignore)]
-    preprocessing = plan(labelled, others, resolve(table, roles.categorical), roles.fill_missing)
-    ids = ids[np.isin(table.rows, labelled.rows)]
-    raw, encoding = preprocessing.extract(labelled, training=True), table.encoding
+    table = read_rows(path, roles)
+    given = {"id": roles.id, "group": roles.group, "weight": roles.weight}
+    found: dict[str, Any] = {role: name and table.require(name) for role, name in given.items()}
+    roles = replace(roles, **found)
+    table, ids, known, target = _supervised(table, roles)
+    for role in ("id", "weight"):
+        if found[role] in target.columns:
+            raise DataError(f"--{role} and --label name the same column")
+    others = {*target.columns, *found.values(), *resolve(table, roles.ignore)}
+    categorical = resolve(table, roles.categorical)
+    if table.matrix is None:
+        free = table.columns.keys() - {*others, *categorical, *table.no_features}
+        table = spread_out(table, {n: vector_length(table, n) for n in free}, TRAINING_ADVICE)
+    preprocessing = plan(table, others, categorical, roles.fill_missing)
+    raw = preprocessing.extract(table, training=True)
     return TrainingRows(
-        raw, preprocessing, y, ids, label, id_column, encoding, table.encoding_note()
+        raw, preprocessing, known, target, ids, roles, table.encoding, table.encoding_note()
     )
+
+
+def _supervised(table: Table, roles: Roles) -> tuple[Table, np.ndarray, Supervision, Target]:
+    """The rows that have a label and a weight above 0, their ids, and what is known of them."""
+    target, ids = Target(roles.target or "classes"), table.names_of_rows(roles.id)
+    known = Supervision(
+        None,
+        target.kind,
+        None if roles.group is None else read_groups(table, roles.group),
+        None if roles.weight is None else read_weights(table, roles.weight),
+        read_relations(roles, table, roles.id),
+    )
+
+    def only(rows: np.ndarray) -> tuple[Table, np.ndarray, Supervision]:
+        return (
+            (table, ids, known)
+            if len(rows) == len(ids)
+            else (table.take(rows), ids[rows], known.take(rows))
+        )
+
+    if known.weights is not None:
+        if known.relations:
+            raise DataError("--weight is for labelled rows, and not for pairs or triplets")
+        table, ids, known = only(np.flatnonzero(known.weights))
+    if known.relations and not roles.labels and not table.labels_in:
+        return table, ids, known, target
+    kept, y, target = target.read(table, roles.labels, roles.fill_missing)
+    table, ids, known = only(kept)
+    return table, ids, replace(known, y=_learnable(table, target, y)), target
+
+
+def _learnable(table: Table, target: Target, y: np.ndarray) -> np.ndarray:
+    if target.kind == "classes":
+        return as_classes(table, target.columns[0], y)
+    where = f"{table.source}, {listing(target.columns)}"
+    if (y == y[0]).all():
+        raise DataError(f"{where}: every row has the same labels, so there is nothing to learn")
+    if target.kind == "multilabel" and len(target.names) < 2:
+        raise DataError(f"{where}: --target multilabel needs at least two different labels")
+    if target.kind == "multilabel" and y.sum(axis=1).max() < 2:
+        advice = "in one cell, separate them with semicolons"
+        warnings.warn(f"{where}: no row has more than one label; {advice}", stacklevel=2)
+    return y

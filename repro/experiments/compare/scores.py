@@ -6,38 +6,27 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
-from sklearn.decomposition import PCA
+from threadpoolctl import threadpool_limits
 
-from repro.core.sampling import fold
+from repro.core.features.kernels import dense
 from repro.core.search import Settings, best_settings
-from repro.data.dataset import Dataset
-from repro.data.files.preprocessing import Preprocessing
 from repro.data.files.training import TrainingRows
-from repro.data.splits import generator, split_rows
 from repro.estimators.kdml import KDML
+from repro.experiments.compare.learners import BASELINE, DEFAULT, fit_options
+from repro.experiments.compare.references import predictions, reference_names
+from repro.experiments.compare.splits import Split, make_splits
 from repro.experiments.engine.executors import open_executor
-from repro.experiments.methods.method import Embedded, Shape
+from repro.experiments.methods.method import SLACK, Embedded, Shape
 from repro.experiments.methods.registry import METHODS
+from repro.experiments.pages.pictures import leading
 from repro.experiments.profiles import PROFILES
-from repro.experiments.studies.retrieval import K, Parts
 from repro.ops._threads import blas_threads
 
-DEFAULT = "KDML (self-tuning)"
-BASELINE = "EUC"
 FEWEST_ROWS = 12
 _FEW_ROWS = 500  # up to here one split is too noisy, and three are affordable
-_PICTURED_DIRECTIONS = 50
 PROFILE = replace(PROFILES["quick"], n_components=30, n_features=512)
-
-
-@dataclass(frozen=True)
-class Split:
-    final: Parts
-    validation: Parts  # two parts of the training rows
 
 
 @dataclass(frozen=True)
@@ -45,68 +34,52 @@ class Outcome:
     """One method's results, with a value for each split, or why there are none."""
 
     name: str
-    precisions: list[np.ndarray] = field(default_factory=list)  # of each test row
+    by_row: list[np.ndarray] = field(default_factory=list)  # see Split.scores
     seconds: float = np.nan  # for tuning, fitting and embedding; the median over splits
     settings: str = ""
-    embedding: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))  # see _leading
+    accuracy: float = np.nan  # of a vote, for a metric of classes
+    embedding: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))  # of the test rows
+    options: Sequence[str] = ()  # of `repro fit`
     failure: str = ""
 
     @property
     def scores(self) -> np.ndarray:
-        return np.array([each.mean() for each in self.precisions])
+        return np.array([each.mean() for each in self.by_row])
 
     @property
     def mean(self) -> float:
-        return float(self.scores.mean()) if self.precisions else np.nan
+        return float(self.scores.mean()) if self.by_row else np.nan
 
     @property
     def std(self) -> float:
-        return float(self.scores.std(ddof=1)) if len(self.precisions) > 1 else np.nan
+        return float(self.scores.std(ddof=1)) if len(self.by_row) > 1 else np.nan
 
 
 @dataclass(frozen=True)
 class Comparison:
-    outcomes: list[Outcome]  # best first, failures last
+    outcomes: list[Outcome]  # of the metrics: best first, failures last
+    references: list[Outcome]  # likewise
     splits: list[Split]
     classes: list[str]
     sizes: np.ndarray  # of the classes, in the whole file
-    data: str
+    rows: TrainingRows
 
     @property
-    def k(self) -> int:
-        return self.splits[0].final.k
+    def best_learner(self) -> Outcome | None:
+        return next((o for o in self.outcomes if o.name != BASELINE and not o.failure), None)
 
     def by_class(self, outcome: Outcome) -> np.ndarray:
         """Each class's precision over all splits; NaN if it was never among the test rows."""
-        labels = np.concatenate([split.final.query_labels for split in self.splits])
-        sums = np.bincount(labels, np.concatenate(outcome.precisions), len(self.classes))
+        labels = np.concatenate([split.parts.query_labels for split in self.splits])
+        sums = np.bincount(labels, np.concatenate(outcome.by_row), len(self.classes))
         counts = np.bincount(labels, minlength=len(self.classes))
         return sums / np.where(counts, counts, np.nan)
 
 
-@dataclass(frozen=True)
-class _Features:
-    raw: Any
-    preprocessing: Preprocessing
-    standardize: bool | None
-
-    def split(self, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any]:
-        steps = self.preprocessing.learn(self.raw[train], self.standardize)
-        X, queries = steps.finish(self.raw[train]), steps.finish(self.raw[test])
-        if issparse(X):  # some methods make the rows dense, and unused columns change no distance
-            used = np.union1d(X.indices, queries.indices)
-            return X[:, used], queries[:, used]
-        return X, queries
-
-
-def method_names(asked: Sequence[str] = ()) -> list[str]:
-    """All methods, or those asked for beside the two that the page always shows."""
-    known = {name.casefold(): name for name in (DEFAULT, *METHODS)}
-    for name in asked:
-        if name.casefold() not in known:
-            raise ValueError(f"there is no method {name!r}; choose from {', '.join(METHODS)}")
-    chosen = [known[name.casefold()] for name in asked or known]
-    return list(dict.fromkeys([BASELINE, DEFAULT, *chosen]))
+def usable(names: Sequence[str], rows: TrainingRows) -> list[str]:
+    """The methods of Table 2 learn from classes alone."""
+    has_classes = rows.target.kind == "classes" and rows.supervision.relations is None
+    return [name for name in names if has_classes or name in (BASELINE, DEFAULT)]
 
 
 def compare(
@@ -118,40 +91,26 @@ def compare(
     max_rows: int = 1000,
     seed: int = 0,
     jobs: int | None = None,
-    on_finish: Callable[[str], None] = lambda name: None,
+    on_finish: Callable[[float], None] = lambda share: None,
 ) -> Comparison:
-    if len(rows.y) < FEWEST_ROWS:
-        raise ValueError(f"a comparison needs {FEWEST_ROWS} rows or more, not {len(rows.y)}")
-    classes, codes, sizes = np.unique(rows.y, return_inverse=True, return_counts=True)
-    class_names = tuple(map(str, classes.tolist()))
-    features = _Features(rows.raw, rows.preprocessing, standardize)
-    dataset = Dataset(f"seed {seed}", "", features, codes, class_names, checksum="")
-    count = splits or (3 if min(len(codes), max_rows) <= _FEW_ROWS else 1)
-    shared = _make_splits(dataset, count, max_rows)
-    outcomes = []
-    for outcome in _run_all(names, shared, jobs):
+    if len(rows.ids) < FEWEST_ROWS:
+        raise ValueError(f"a comparison needs {FEWEST_ROWS} rows or more, not {len(rows.ids)}")
+    known, classes, sizes = rows.supervision, np.empty(0), np.empty(0, int)
+    if known.y is not None and known.kind == "classes":
+        classes, codes, sizes = np.unique(known.y, return_inverse=True, return_counts=True)
+        known = replace(known, y=codes)
+    count = splits or (3 if min(len(rows.ids), max_rows) <= _FEW_ROWS else 1)
+    shared = make_splits(rows, known, count, max_rows, seed, standardize)
+    every, outcomes = [*names, *reference_names(shared[0])], []
+    for outcome in _run_all(every, shared, jobs):
         outcomes.append(outcome)
-        on_finish(outcome.name)
-    outcomes.sort(key=lambda o: (np.inf if o.failure else -round(o.mean, 9), names.index(o.name)))
-    if outcomes[0].failure:
-        raise ValueError(f"every method failed; {outcomes[0].name}: {outcomes[0].failure}")
-    return Comparison(outcomes, shared, list(class_names), sizes, rows.describe())
-
-
-def _make_splits(dataset: Dataset, count: int, max_rows: int) -> list[Split]:
-    def parts(train: np.ndarray, test: np.ndarray) -> Parts:
-        X, queries = dataset.features.split(train, test)
-        return Parts(X, dataset.y[train], queries, dataset.y[test])
-
-    max_test = int(max_rows * dataset.test_fraction)
-    pairs = []
-    for split in range(count):
-        train, test = split_rows(dataset, split, max_rows - max_test, max_test)
-        inner, held_out = fold(dataset.y[train], 0, PROFILE.folds, generator(dataset.name, split))
-        pairs.append((parts(train, test), parts(train[inner], train[held_out])))
-    # With fewer than K classmates to find, even a perfect metric would score low.
-    k = int(min(K, np.median(np.unique(pairs[0][0].y, return_counts=True)[1])))
-    return [Split(final._replace(k=k), inner._replace(k=k)) for final, inner in pairs]
+        on_finish(1 / len(every))
+    outcomes.sort(key=lambda o: (np.inf if o.failure else -round(o.mean, 9), every.index(o.name)))
+    metrics = [outcome for outcome in outcomes if outcome.name in names]
+    if metrics[0].failure:
+        raise ValueError(f"every method failed; {metrics[0].name}: {metrics[0].failure}")
+    references = [outcome for outcome in outcomes if outcome.name not in names]
+    return Comparison(metrics, references, shared, [*map(str, classes.tolist())], sizes, rows)
 
 
 def _run_all(names: Sequence[str], splits: list[Split], jobs: int | None) -> Iterator[Outcome]:
@@ -170,19 +129,19 @@ def _run_all(names: Sequence[str], splits: list[Split], jobs: int | None) -> Ite
 
 
 def run_method(name: str, splits: list[Split]) -> Outcome:
-    precisions, seconds = [], []
+    run = _reference if name in reference_names(splits[0]) else _metric
     # A search tries poor settings on purpose, so its warnings would only mislead.
-    with blas_threads(1), warnings.catch_warnings(action="ignore"):
-        _warm_up(splits[0].final.X.dtype)
-        for split in reversed(splits):  # ends on the first, whose settings and picture are shown
-            started = time.perf_counter()
-            embedded, settings = _self_tuned(split) if name == DEFAULT else _tuned(name, split)
-            seconds.append(time.perf_counter() - started)
-            precisions.append(split.final.precision_per_query(embedded) / 100)
-        embedding = _leading(embedded.queries)
-    words = [f"{key} {_short(value)}" for key, value in settings.items()]
-    described = ", ".join(filter(None, [*words, embedded.qualifier]))
-    return Outcome(name, precisions[::-1], float(np.median(seconds)), described, embedding)
+    with blas_threads(1), threadpool_limits(1, "openmp"), warnings.catch_warnings(action="ignore"):
+        _warm_up(splits[0].X.dtype)
+        each = [run(name, split) for split in splits]
+        embedding = leading(each[0].embedding) if run is _metric else each[0].embedding
+    return replace(
+        each[0],
+        by_row=[outcome.by_row[0] for outcome in each],
+        seconds=float(np.median([outcome.seconds for outcome in each])),
+        accuracy=float(np.mean([outcome.accuracy for outcome in each])),
+        embedding=embedding,
+    )
 
 
 @cache
@@ -193,30 +152,41 @@ def _warm_up(dtype: np.dtype) -> None:
     KDML(2, n_jobs=1, **fixed).fit(X, np.arange(24) % 2).transform(X)
 
 
-def _short(value: object) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
+def _described(settings: Settings, *more: str) -> str:
+    short = {key: f"{v:.3g}" if isinstance(v, float) else v for key, v in settings.items()}
+    words = [f"{key} {value}" for key, value in short.items() if value is not None]
+    return ", ".join(filter(None, [*words, *more]))
 
 
-def _self_tuned(split: Split) -> tuple[Embedded, Settings]:
-    X, y, queries = split.final[:3]
-    model = KDML(random_state=0, n_jobs=1).fit(X, y)
-    chosen = {name: getattr(model, f"{name}_") for name in ("gamma", "alpha", "n_components")}
-    return Embedded(model.transform(X), model.transform(queries)), chosen
+def _reference(name: str, split: Split) -> Outcome:
+    started = time.perf_counter()
+    answers, settings = predictions(name, split)
+    seconds = time.perf_counter() - started
+    return Outcome(name, [np.array([split.score_of(answers)])], seconds, _described(settings))
 
 
-def _tuned(name: str, split: Split) -> tuple[Embedded, Settings]:
-    method, final, inner = METHODS[name], split.final, split.validation
-    n_rows, n_columns = final.X.shape
-    fixed = method.fixed(PROFILE)
-    chosen: Settings = {}
-    if axes := method.axes(PROFILE, Shape(n_rows, n_columns, len(set(final.y)), n_columns)):
-        chosen = best_settings(inner.tune(method, fixed, axes))
-    return method.embedder(final.X, final.y, final.queries)(fixed | chosen), chosen
-
-
-def _leading(queries: np.ndarray) -> np.ndarray:
-    """The first split's test rows in their leading principal directions, for the picture."""
-    leading = np.zeros((len(queries), _PICTURED_DIRECTIONS))
-    rank = min(_PICTURED_DIRECTIONS, *queries.shape)
-    leading[:, :rank] = PCA(rank, random_state=0).fit_transform(queries)
-    return leading
+def _metric(name: str, split: Split) -> Outcome:
+    started, fixed, chosen = time.perf_counter(), Settings(), Settings()
+    if name == BASELINE:
+        embedded = Embedded(dense(split.X), dense(split.queries), "none")
+    elif name == DEFAULT:
+        model = split.train.fit(KDML(random_state=0, n_jobs=1), split.X)
+        chosen = {key: getattr(model, f"{key}_") for key in ("gamma", "alpha", "n_components")}
+        embedded = Embedded(model.transform(split.X), model.transform(split.queries))
+    else:
+        method, (X, y, queries) = METHODS[name], split.parts[:3]
+        fixed = method.fixed(PROFILE)
+        axes = method.axes(PROFILE, Shape(X.shape[0], X.shape[1], len(set(y)), X.shape[1]))
+        if axes and split.validation:
+            chosen = best_settings(split.validation.parts.tune(method, fixed, axes), SLACK)
+        embedded = method.embedder(X, y, queries)(fixed | chosen)
+    seconds = time.perf_counter() - started
+    return Outcome(
+        name,
+        [split.scores(embedded)],
+        seconds,
+        _described(chosen, embedded.qualifier),
+        split.score_of_vote(embedded) if split.has_classes else np.nan,
+        embedded.queries,
+        fit_options(name, fixed | chosen, split.X),
+    )

@@ -12,7 +12,8 @@ import pytest
 from scipy import sparse
 
 from repro.data.dataset import DataError
-from repro.data.files.training import Roles, read_training_rows
+from repro.data.files.roles import Roles
+from repro.data.files.training import read_training_rows
 
 TABLE = pd.DataFrame(
     {

@@ -5,10 +5,11 @@ from sklearn.preprocessing import StandardScaler
 
 from repro.data.dataset import DataError
 from repro.data.files import table as tables
-from repro.data.files.model import Model, Rows
+from repro.data.files.model import Model
 from repro.data.files.preprocessing import Preprocessing, plan
 from repro.data.files.read import read_table
-from repro.data.files.training import Roles
+from repro.data.files.roles import Roles
+from repro.data.files.rows import Rows
 
 TRAINING = "a,b,colour\n1,0.1,red\n2,0.1,red\n9,0.1,blue\n"
 
@@ -129,6 +130,8 @@ def test_matching_respelt_names_looks_at_each_a_fixed_number_of_times(table, mon
 
 def test_a_model_without_medians_fills_in_zero_and_says_so(tmp_path):
     (tmp_path / "file").write_text("x,y\n1,\n2,3\n")
-    rows = Rows(Model(None, Preprocessing(2)), str(tmp_path / "file"), Roles(fill_missing=True))
+    rows = Rows.read(
+        Model(None, Preprocessing(2)), str(tmp_path / "file"), Roles(fill_missing=True)
+    )
     with pytest.warns(UserWarning, match="filled in 0"):
         assert rows.features.tolist() == [[1, 0], [2, 3]]

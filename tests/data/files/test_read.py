@@ -17,8 +17,9 @@ from scipy import sparse
 from repro.data.dataset import DataError
 from repro.data.files.numbers import parse_number
 from repro.data.files.read import read_table
+from repro.data.files.roles import Roles
 from repro.data.files.table import ReadOptions
-from repro.data.files.training import Roles, read_training_rows
+from repro.data.files.training import read_training_rows
 
 CLEAN = """\
 id,length,count,colour,kind
@@ -151,7 +152,7 @@ REFUSED = {
     "continuous": "id,x,kind\n" + "".join(f"{n},{n},{n // 2}.5\n" for n in range(60)),
     "is empty": "",
     "no rows of data": "id,x,kind\n",
-    "JSON": '{"a": 1}',
+    "row 1: JSON Lines needs one whole object": '[\n{"a": 1}\n]',
     "is not a CSV": b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 8,
     "damaged": b"PK\x03\x04 and no more",
     "Python objects": saved(lambda f: np.savez(f, X=np.eye(2), y=np.array(["a", 1], object))),
@@ -160,7 +161,6 @@ REFUSED = {
     "row 2: a quote .* not closed at its end": 'id,kind,note\n1,a,"big\n2,a,ok\n3,b,5" pipe\n',
     r"holds 2 files \('a.csv', 'b.csv'\)": zipped({"a.csv": CLEAN, "b.csv": CLEAN}),
     r"the shape \(3,\).* reshape": saved(lambda f: np.save(f, np.arange(3))),
-    "has no labels; write": saved(lambda f: sparse.save_npz(f, sparse.eye_array(3))),
     "row 2, column 'length': '1e200' is beyond": CLEAN.replace("5.1", "1e200"),
 }
 
@@ -169,6 +169,11 @@ REFUSED = {
 def test_refusal_names_the_cause(read, message):
     with pytest.raises(DataError, match=message):
         read(REFUSED[message])
+
+
+def test_a_matrix_alone_needs_labels(read):
+    with pytest.raises(DataError, match=r"has no labels; write .* --labels FILE"):
+        read(saved(lambda f: sparse.save_npz(f, sparse.eye_array(3))), None, None)
 
 
 def test_options_settle_what_cannot_be_told(read):

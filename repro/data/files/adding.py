@@ -1,0 +1,72 @@
+"""Giving a model more rows to search and to answer from, without fitting again."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from repro.core.gallery import Gallery
+from repro.data.dataset import DataError
+from repro.data.files.categories import are_integers, class_codes
+from repro.data.files.model import Model, compact
+from repro.data.files.rows import Rows
+from repro.data.files.table import as_text, listing
+
+
+def extended(model: Model, rows: Rows) -> Model:
+    """The model with these rows in its gallery. An estimator with ``add`` is itself changed."""
+    estimator, old, target = model.estimator, model.gallery, model.target
+    if model.has_own_rule and not hasattr(estimator, "add"):
+        raise ValueError(
+            f"a {type(estimator).__name__} model cannot take more rows; fit it again, "
+            "or use --method classifier"
+        )
+    rows.read_weights(rows.roles.weight or rows.table.find(model.weight))
+    y = labels = None
+    earlier = old.labels if old else None
+    if earlier is not None or model.has_own_rule or (not old and rows.has_labels):
+        target = rows.read_labels(target)
+        y, labels = rows.y, None if old else rows.y
+        if target.kind == "classes" and (earlier is not None or model.has_own_rule):
+            known = estimator.classes_ if earlier is None else earlier
+            known, y = _of_one_kind(known, y, fixed=model.has_own_rule)
+            earlier = None if earlier is None else known
+        if earlier is not None:
+            labels = np.concatenate([target.widened(earlier), y])
+    embedding, ids, groups = rows.embedding, rows.ids, rows.groups()
+    if old:
+        embedding = np.concatenate([old.embedding, embedding.astype(old.embedding.dtype)])
+        ids = _joined_ids(old.ids, rows)
+    if model.has_own_rule:
+        estimator.add(rows.features, y, sample_weight=rows.weights)
+    if groups is not None:
+        model = replace(model, groups=tuple(sorted({*model.groups, *groups})))
+    texts = labels is not None and isinstance(labels[0], str)
+    gallery = Gallery(embedding, compact(labels) if texts else labels, compact(ids))
+    return replace(model, gallery=gallery, target=target, id=model.id or rows.id)
+
+
+def _of_one_kind(earlier: np.ndarray, y: np.ndarray, fixed: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Both, with a known class spelt as it was. ``fixed`` classes cannot become text."""
+    classes = np.unique(earlier)
+    codes = class_codes(classes, y)
+    new = set(y[codes < 0])
+    y = np.where(codes < 0, y, classes.astype(object)[codes])
+    if isinstance(classes[0], str):
+        return earlier.astype(object), y
+    if not new or (classes.dtype.kind in "iuf" and are_integers(new)):
+        return earlier, y.astype(np.int64 if new else classes.dtype)
+    if fixed:
+        raise DataError(f"the model's classes are not text, as {listing(sorted(new))} would be")
+    return np.frompyfunc(as_text, 1, 1)(earlier), np.frompyfunc(as_text, 1, 1)(y)
+
+
+def _joined_ids(earlier: np.ndarray, rows: Rows) -> np.ndarray:
+    """Rows without an id are numbered on from the earlier ones."""
+    if rows.id is None and earlier.dtype.kind in "iu":
+        return np.concatenate([earlier, rows.ids + earlier.max()])
+    names = [*map(str, earlier.tolist())]
+    more = [*map(str, (rows.ids if rows.id else rows.ids + len(earlier)).tolist())]
+    if twice := sorted(set(names) & set(more)):
+        warnings.warn(f"the model already had rows named {listing(twice)}", stacklevel=2)
+    return np.array([*names, *more], dtype=object)

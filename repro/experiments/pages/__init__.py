@@ -1,0 +1,1 @@
+"""Pages on a user's rows or model. Each is one HTML file, which runs no script."""

@@ -1,0 +1,100 @@
+"""A model from the command, used in Python on raw rows."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from repro.data.files.model import Model
+from tests.cli.shell import COLUMNS, NEW, SETTINGS, TRAIN
+
+
+def load(path, pipeline):
+    return Model.read(path).pipeline()
+
+
+def save(pipeline, path):
+    pipeline.model.write(path)
+
+
+def mixed(table):
+    count = np.arange(len(table))
+    return table.assign(
+        shade=np.array(["red", "blue", "green", None])[count % 4],
+        ok=count % 2 == 0,
+        day=pd.Timestamp("2024-01-01") + pd.to_timedelta(count % 5, "D"),
+        zip=pd.array(count % 2 + 1000, "Int64"),
+        v=[[n % 3, 0.5] for n in count.tolist()],
+    )
+
+
+@pytest.fixture
+def pipeline(repro):
+    mixed(TRAIN).to_csv("train.csv", index=False)
+    mixed(NEW).to_csv("new.csv", index=False)
+    options = "--label kind --id name --categorical zip --fill-missing --method classifier"
+    assert repro(f"fit train.csv {options} -o m.npz {SETTINGS}") == 0, repro.err
+    return load("m.npz", pipeline=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_raw_rows_in_any_form_give_what_the_command_gives(repro, pipeline):
+    expected = repro.table("predict m.npz new.csv --probabilities").filter(like="p(").to_numpy()
+    frame = mixed(NEW)
+    before = frame.copy()
+    for rows in (
+        frame,
+        frame.iloc[:, ::-1].rename(columns=str.upper).set_index("NAME"),
+        frame.astype({"shade": "category"}).convert_dtypes(),
+        pd.read_csv("new.csv"),
+        frame.to_dict("records"),
+        frame.to_dict("list"),
+        "new.csv",
+    ):
+        np.testing.assert_allclose(pipeline.predict_proba(rows), expected, rtol=1e-4)
+    for row in frame.iloc[3], frame.iloc[3].to_dict():
+        np.testing.assert_allclose(pipeline.predict_proba(row), expected[[3]], rtol=1e-4)
+    pd.testing.assert_frame_equal(frame, before)
+    assert pipeline.predict(frame).tolist() == NEW["kind"].tolist()
+    assert pipeline.score(frame) == pipeline.score(frame.drop(columns="kind"), NEW["kind"]) == 1
+    found = repro.table("neighbors m.npz new.csv -k 2")["neighbor"]
+    assert pipeline.ids_[pipeline.kneighbors(frame, 2)[1]].ravel().tolist() == found.tolist()
+    with pytest.raises(ValueError, match="X has no column named 'large'"):
+        pipeline.predict(frame.drop(columns="large"))
+
+
+def test_it_is_saved_whole_with_what_was_added(repro, pipeline):
+    more = mixed(NEW).assign(noise=12.0, name=list("abcdefghi"))
+    save(pickle.loads(pickle.dumps(pipeline)).add(more, ["odd"] * 9), "again.npz")
+    more.assign(kind="odd").to_csv("more.csv", index=False)
+    assert repro("add m.npz more.csv") == 0
+    for line in ("predict {} more.csv --probabilities", "neighbors {} more.csv"):
+        pd.testing.assert_frame_equal(
+            *(repro.table(line.format(m)) for m in ("again.npz", "m.npz"))
+        )
+    assert "odd" in load("again.npz", pipeline=True).classes_
+
+
+def test_a_metric_votes_and_takes_arrays(repro):
+    pipeline = load("model.npz", pipeline=True)
+    expected = repro.table("transform model.npz new.csv")[["z1", "z2"]]
+    matrix = NEW[COLUMNS].to_numpy()
+    for rows in matrix, matrix.tolist(), pd.DataFrame(matrix):
+        np.testing.assert_allclose(pipeline.transform(rows), expected)
+    assert pipeline.predict(matrix).tolist() == NEW["kind"].tolist()
+    assert (pipeline.feature_names_in_.tolist(), pipeline.n_components_) == (COLUMNS, 2)
+    assert not hasattr(pipeline, "score_samples")
+    with pytest.raises(ValueError, match="2 feature columns, and the model needs 3"):
+        pipeline.transform(matrix[:, :2])
+
+
+@pytest.mark.parametrize("kind", ["multilabel", "continuous"])
+def test_labels_are_given_as_predict_gives_them(repro, kind):
+    TRAIN.assign(a=[1, 0, 1] * 20, b=[1, 1, 0] * 20).to_csv("train.csv", index=False)
+    options = f"--label b,a --ignore name,kind --target {kind} --method classifier"
+    assert repro(f"fit train.csv {options} -o m.npz {SETTINGS}") == 0
+    pipeline, truth = load("m.npz", pipeline=True), pd.DataFrame({"a": [1, 0, 1], "b": [1, 1, 0]})
+    for y in truth, truth[["b", "a"]].to_numpy():
+        assert pipeline.score(NEW[:3], y) > 0.95
+    assert len(pipeline.add(NEW[:3], truth).ids_) == 63

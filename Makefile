@@ -5,7 +5,9 @@ BIN := .venv/bin
 
 on = $(filter-out 0 no false off,$(1))
 OPTIONS = --profile $(PROFILE) $(if $(DATA),--data "$(DATA)") $(if $(OUT),--out "$(OUT)") \
-	$(if $(SCHEDULER),--scheduler "$(SCHEDULER)") $(if $(call on,$(DRY_RUN)),--dry-run)
+	$(if $(SCHEDULER),--scheduler "$(SCHEDULER)") $(if $(call on,$(DRY_RUN)),--dry-run) \
+	$(if $(METHODS),--method "$(METHODS)") $(if $(DATASETS),--dataset "$(DATASETS)") \
+	$(if $(SPLITS),--splits "$(SPLITS)")
 TABLES := table1 table2 table3 table4 table5 table6
 # Only the tables need nothing but the core, so each extra is installed when first used.
 CORE := .venv/has-core$(if $(SCHEDULER), .venv/has-dask)
@@ -13,13 +15,14 @@ BENCH_PYTHON = $(if $(DATA),REPRO_DATA="$(DATA)") $(BIN)/python
 BENCH_OPTIONS = -q tests/benchmarks --benchmark-columns=min,median,rounds \
 	$(if $(call on,$(LONG)),--long) $(if $(ONLY),-k "$(ONLY)")
 
-.PHONY: help setup test lint docs bench bench-against bench-check data figure1 kcr theory report all $(TABLES)
+.PHONY: help setup test lint docs bench bench-against bench-check data figure1 kcr theory identity report all $(TABLES)
 .PRECIOUS: .venv/has-%
 .NOTPARALLEL:
 
 help:
-	@echo "make table1 ... table6 | figure1 | kcr | theory | report | all"
+	@echo "make table1 ... table6 | figure1 | kcr | theory | identity | report | all"
 	@echo "     [PROFILE=quick|full|paper] [DATA=folder] [OUT=folder] [SCHEDULER=address] [DRY_RUN=1]"
+	@echo "     [METHODS=name,...] [DATASETS=name,...] [SPLITS=count]"
 	@echo "make data | setup | test | lint | docs"
 	@echo "make bench | bench-check [AGAINST=revision]   [LONG=1] [ONLY=name] [DATA=folder]"
 
@@ -73,5 +76,5 @@ $(TABLES): table%: $(CORE)
 figure1: $(CORE)
 	@$(BIN)/repro figure 1 $(OPTIONS)
 
-kcr theory report all: $(CORE)
+kcr theory identity report all: $(CORE)
 	@$(BIN)/repro $@ $(OPTIONS)

@@ -1,4 +1,4 @@
-"""``repro table``, ``figure``, ``kcr``, ``theory``, ``report`` and ``all``."""
+"""``repro table``, ``figure``, ``kcr``, ``theory``, ``identity``, ``report`` and ``all``."""
 
 import os
 from collections.abc import Callable
@@ -14,6 +14,15 @@ class _Folder(click.Path):
     def convert(self, value: Any, *context: Any, **named: Any) -> Any:
         """The shell leaves ``~`` alone in quotes, as make passes it, and after ``--data=``."""
         return super().convert(os.path.expanduser(value), *context, **named)
+
+
+def _names(noun: str, explanation: str) -> Callable[..., Any]:
+    def separated(_context: Any, _option: Any, given: tuple[str, ...]) -> list[str]:
+        return [name.strip() for name in ",".join(given).split(",") if name.strip()]
+
+    return click.option(
+        f"--{noun}", f"{noun}s", multiple=True, metavar="NAME", callback=separated, help=explanation
+    )
 
 
 _OPTIONS = (
@@ -34,6 +43,9 @@ _OPTIONS = (
         type=_Folder(file_okay=False, path_type=Path),
         help="Where tables, figures and records go.  [default: figures/PROFILE]",
     ),
+    _names("method", "Only these methods: repeat it, or put commas between them."),
+    _names("dataset", "Only these datasets."),
+    click.option("--splits", type=click.IntRange(1), help="Only this many splits, from the first."),
     click.option("--scheduler", metavar="ADDRESS", help="Run the jobs on this Dask cluster."),
     click.option(
         "--workers", type=click.IntRange(1), help="Local worker processes.  [default: one a core]"
@@ -83,6 +95,12 @@ def theory(**options: Any) -> None:
     _run(["theory"], **options)
 
 
+@_command("identity")
+def identity(**options: Any) -> None:
+    """Pull the functions' Gram matrix towards multiples of the identity."""
+    _run(["identity"], **options)
+
+
 @_command("report")
 def report(**options: Any) -> None:
     """Judge each claim from the stored results, and gather them on one page."""
@@ -95,4 +113,4 @@ def everything(**options: Any) -> None:
     _run(list(TARGETS), report=True, **options)
 
 
-COMMANDS = (table, figure, kcr, theory, report, everything)
+COMMANDS = (table, figure, kcr, theory, identity, report, everything)

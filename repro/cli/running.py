@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -10,14 +11,18 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from repro.data.dataset import DataError, data_folder
+from repro.experiments.engine.catalogue import is_absent
 from repro.experiments.engine.executors import DaskExecutor, open_executor
-from repro.experiments.engine.jobs import Job
+from repro.experiments.engine.jobs import Job, Study
 from repro.experiments.engine.runner import Cost, Run, total
+from repro.experiments.engine.selection import Selection
 from repro.experiments.engine.store import Store
 from repro.experiments.profiles import PROFILES, Context
-from repro.experiments.report.page import write_report
+from repro.experiments.report.page import PAGE, PART, reports_more, write_report
 from repro.experiments.studies.registry import load_target
 from repro.ops._threads import thread_count
+
+Plans = dict[str, list[Study]]  # by target
 
 
 def run_targets(
@@ -29,56 +34,95 @@ def run_targets(
     workers: int | None,
     dry_run: bool,
     report: bool = False,
+    methods: Sequence[str] = (),
+    datasets: Sequence[str] = (),
+    splits: int | None = None,
 ) -> None:
-    context = Context(PROFILES[profile], data_folder(data), out or Path("figures", profile))
+    out = out or Path("figures", profile)
+    remembers = (out / PAGE).exists() or not names  # so that a report loses no column
+    context = Context(PROFILES[profile], data_folder(data), out, remembers=remembers)
     if os.environ.get("REPRO_DATA") and not context.data.is_dir():
         raise DataError(f"the data folder {context.data} does not exist; check REPRO_DATA")
-    store, failed = Store(context.out / "records"), 0
+    store, selection, failed = Store(context.records), Selection(methods, datasets, splits), 0
+    plans = {name: load_target(name).plan(context) for name in names}
+    selection.check([study for plan in plans.values() for study in plan])
+    chosen = {name: selection.of(plan) for name, plan in plans.items()}
     if dry_run:
-        _estimate(names, context, store, thread_count(workers))
+        _estimate(chosen, profile, store, thread_count(workers))
     else:
-        failed = sum(_make(name, context, store, scheduler, workers) for name in names)
+        chosen = _within_reach(chosen, store, context)
+        context.remember()
+        if len(names) > 1:  # so that a run which is stopped has the first split of every table
+            for name, studies in chosen.items():
+                first = Run(Selection(splits=1).of(studies), store)
+                if first.pending() and any(study.split for study in studies):
+                    _complete(f"{name}, first split", first, scheduler, workers)
+        folders = set()
+        for name, studies in chosen.items():
+            if studies or not plans[name]:
+                lesser = len(studies) < len(plans[name]) and reports_more(out, {name: studies})
+                folders.add(folder := out / PART if lesser else out)
+                pages = replace(context, out=folder)
+                failed += _make(name, Run(studies, store), pages, scheduler, workers)
         if report and not failed:
-            context.out.mkdir(parents=True, exist_ok=True)
-            click.echo(write_report(context, store))
+            folder, text = write_report(context, store, selection)
+            folders.add(folder)
+            click.echo(text)
+        if out / PART in folders:
+            context.hints.append(f"This is less than {out / PAGE} reports, so that stays as it is.")
     for hint in context.hints:
         click.echo(hint, err=True)
     if not dry_run:
-        click.echo(f"Written to {context.out}", err=True)
+        click.echo(f"Written to {' and '.join(sorted(map(str, folders)))}", err=True)
     if failed:
         raise click.ClickException(f"{failed} job(s) failed; running again retries only those")
 
 
-def _estimate(names: list[str], context: Context, store: Store, cores: int) -> None:
+def _within_reach(plans: Plans, store: Store, context: Context) -> Plans:
+    """Without the datasets that have work left but are known only from the records."""
+    kept, lacking = {}, dict[str, None]()
+    for name, studies in plans.items():
+        absent = [study for study in studies if is_absent(study.dataset)]
+        stuck = {each.dataset.name for each in Run(absent, store).outcomes() if each.error}
+        kept[name] = [study for study in studies if study.dataset.name not in stuck]
+        lacking |= dict.fromkeys(sorted(stuck))
+    if lacking:
+        problem = (
+            f"{context.out} reports on {', '.join(lacking)}, with jobs left to run, but "
+            f"{context.data} lacks the data; point DATA (--data) at it, or choose another OUT"
+        )
+        if not any(kept.values()):
+            raise DataError(problem)
+        context.hints.append(f"{problem}.")
+    return kept
+
+
+def _estimate(plans: Plans, profile: str, store: Store, cores: int) -> None:
     """Say what is left to run. A job that several targets share counts for the first."""
 
     def say(name: str, cost: Cost) -> None:
         click.echo(
-            f"{name} ({context.profile.name}): {cost.fits:,} fits in {cost.jobs:,} jobs to run; "
+            f"{name} ({profile}): {cost.fits:,} fits in {cost.jobs:,} jobs to run; "
             f"about {duration(cost.seconds / cores)} on {cores} core{'s' * (cores > 1)}."
         )
 
     counted: dict[Hashable, Cost] = {}
-    for name in names:
-        pending = Run(load_target(name).plan(context), store).pending()
+    for name, studies in plans.items():
+        pending = Run(studies, store).pending()
         say(name, total(cost for key, cost in pending.items() if key not in counted))
         counted |= pending
-    if len(names) > 1:
+    if len(plans) > 1:
         say("In all", total(counted.values()))
 
 
-def _make(
-    name: str, context: Context, store: Store, scheduler: str | None, workers: int | None
-) -> int:
+def _make(name: str, run: Run, context: Context, scheduler: str | None, workers: int | None) -> int:
     """Run and render a target, and return the number of jobs that failed."""
-    target = load_target(name)
-    run = Run(target.plan(context), store)
     context.out.mkdir(parents=True, exist_ok=True)
     if run.pending():
         _complete(name, run, scheduler, workers)
     elif run.outcomes():
         click.echo(f"{name}: every result is stored, so there is nothing to fit.", err=True)
-    click.echo(target.render(context, run.outcomes()) + "\n")
+    click.echo(load_target(name).render(context, run.outcomes()) + "\n")
     return len(run.failures)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from repro.data import image_sets, mimic, tabular
-from repro.data.dataset import Dataset
+from repro.data.dataset import DataError, Dataset
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,21 @@ BUILT_IN: dict[str, Callable[[], list[Dataset]]] = {
 
 
 def find(folder: Path, kind: str) -> list[Dataset]:
-    """The datasets of this kind in ``folder``. A subfolder that cannot be read is an error."""
-    found = []
-    for entry in IN_FOLDER:
-        if entry.kind == kind and (folder / entry.subfolder).is_dir():
-            try:
-                found.append(entry.load(folder / entry.subfolder))
-            except tabular.FeaturesPending as reason:
-                warnings.warn(str(reason), stacklevel=2)
-    return found
+    """The datasets of this kind in ``folder``. One that cannot be read is an error."""
+    sources = [
+        (entry.load, folder / entry.subfolder)
+        for entry in IN_FOLDER
+        if entry.kind == kind and (folder / entry.subfolder).is_dir()
+    ]
+    if kind == "retrieval":
+        sources += [(tabular.own, path) for path in sorted(folder.glob("[!.]*.npz"))]
+    found: dict[str, Dataset] = {}
+    for load, path in sources:
+        try:
+            dataset = load(path)
+        except tabular.LeftOut as reason:
+            warnings.warn(str(reason), stacklevel=2)
+            continue
+        if found.setdefault(dataset.name, dataset) is not dataset:
+            raise DataError(f"{path} has the name of another dataset in its folder; rename it")
+    return list(found.values())

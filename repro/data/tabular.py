@@ -13,16 +13,21 @@ from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import StandardScaler, normalize
 
-from repro.data.dataset import DataError, Dataset, checksum
+from repro.data.cnn import origin
+from repro.data.dataset import DataError, Dataset, Features, checksum
 from repro.data.sources.catalogue import SOURCES
+from repro.data.splits import generator
 
 UCI_SETS = ("iris", "wine", "balance", "ionosphere", "spectfheart", "sonar")
 FEATURE_FILES = {"vgg16.npz": "VGG16", "resnet50.npz": "ResNet-50"}
 _BIRDS_2011_ROWS = 11_788
+# The checksums of the committed report's features, whose files do not say how they were made.
+_CROPPED_ELSEWHERE = ("8395d53335f17cb6", "4a9f2829464ac451")
+_FEWEST_ROWS = 40
 
 
-class FeaturesPending(DataError):
-    """A dataset's images are there, but their features have not been extracted yet."""
+class LeftOut(DataError):
+    """Something in the data folder is no dataset, or not yet. The tables go on without it."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,15 @@ class Texts:
         return tfidf.fit_transform(self.texts[train]), tfidf.transform(self.texts[test])
 
 
+@dataclass(frozen=True)
+class SomeRows:
+    whole: Features
+    rows: np.ndarray
+
+    def split(self, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any]:
+        return self.whole.split(self.rows[train], self.rows[test])
+
+
 def _labelled(
     name: str, title: str, features: Any, content: Any, labels: Any, **rest: Any
 ) -> Dataset:
@@ -60,6 +74,8 @@ def _labelled(
 def _reading(path: Path, remedy: str) -> Iterator[None]:
     try:
         yield
+    except DataError:
+        raise
     except FileNotFoundError:
         raise DataError(f"{path} is missing; {remedy}") from None
     except Exception as error:  # zip, gzip, NumPy and pandas each fail in their own ways
@@ -96,6 +112,30 @@ def thinned_letter() -> Dataset:
     return _labelled("letter-thinned", title, Numbers(X, "columns"), X, labels, note=note)
 
 
+def with_long_tail(whole: Dataset) -> Dataset:
+    """An official split with all its test rows, and training classes thinned geometrically."""
+    assert whole.official_train is not None
+    rng, kept = generator(whole.name, "long tail"), ~whole.official_train
+    shares = rng.permutation(np.geomspace(1, 0.1, len(whole.class_names)))
+    for label, share in enumerate(shares):
+        rows = rng.permutation(np.flatnonzero(whole.official_train & (whole.y == label)))
+        kept[rows[: max(2, round(share * len(rows)))]] = True
+    rows = np.flatnonzero(kept)
+    return replace(
+        whole,
+        name=f"{whole.name}-long-tail",
+        title=f"{whole.title}, long tail",
+        features=SomeRows(whole.features, rows),
+        y=whole.y[rows],
+        checksum=checksum(whole.checksum.encode(), rows.astype("<i8")),
+        official_train=whole.official_train[rows],
+        published_as=None,
+        note=f"{whole.title} with its whole test set. Its classes, in a random order, keep from "
+        "all down to a tenth of their training rows.",
+        facts=whole.facts.setdefault("long tail", {}),
+    )
+
+
 def cars(folder: Path) -> Dataset:
     return _image_features(folder, "Cars", "Stanford Cars", official=True)
 
@@ -120,7 +160,7 @@ def _image_features(folder: Path, title: str, source: str, official: bool) -> Da
     file = next((file for file in FEATURE_FILES if (folder / file).exists()), "resnet50.npz")
     fetch, features = (SOURCES[name].command(step, folder.parent) for step in ("fetch", "features"))
     if not (folder / file).exists() and any(path.is_dir() for path in folder.iterdir()):
-        raise FeaturesPending(f"{title} is left out until you run `{features}`")
+        raise LeftOut(f"{title} is left out until you run `{features}`")
     remedy = f"run `{fetch}`, then `{features}`"
     with _reading(folder / file, remedy), np.load(folder / file) as arrays:
         X, y = arrays["X"], arrays["y"]
@@ -129,9 +169,10 @@ def _image_features(folder: Path, title: str, source: str, official: bool) -> Da
             raise ValueError("its arrays differ in length")
         if not len(X) or not np.isfinite(X).all():
             raise ValueError("X is empty or holds NaN or infinity")
+        made = origin.describe(arrays)
     network = FEATURE_FILES[file]
     differs = "" if network == "VGG16" else " The paper used VGG16, so levels are not comparable."
-    return _labelled(
+    dataset = _labelled(
         name,
         title if network == "VGG16" else f"{title} ({network})",
         Numbers(X, "rows"),
@@ -139,8 +180,53 @@ def _image_features(folder: Path, title: str, source: str, official: bool) -> Da
         y,
         official_train=mask,
         published_as=title,
-        note=f"{source}, as {network} features of unit length.{differs}",
     )
+    if not made and dataset.checksum in _CROPPED_ELSEWHERE:
+        made = "They are of images that others had cropped to the object, not of whole images."
+    made = made or "The file does not say whether the images were cropped."
+    return replace(dataset, note=f"{source}, as {network} features of unit length. {made}{differs}")
+
+
+def own(path: Path) -> Dataset:
+    """A user's file with the arrays ``X`` and ``y``, and perhaps ``is_train``."""
+    with _reading(path, "save it again with numpy.savez"), np.load(path) as file:
+        if not {"X", "y"} <= set(file):
+            raise LeftOut(f"{path} is left out: a dataset has arrays X and y, not {list(file)}")
+        try:
+            X, y, mask = file["X"], np.squeeze(file["y"]), file.get("is_train")
+        except ValueError:  # objects are pickled, and loading those could run code
+            raise DataError(
+                f"{path} holds Python objects; save X as a dense array of numbers, and y as "
+                "numbers or as y.astype(str)"
+            ) from None
+    if fault := _fault(X, y, mask):
+        raise DataError(f"{path}: {fault}")
+    X = X.astype(np.promote_types(X.dtype, np.float32))
+    mask = None if mask is None else mask.astype(bool)
+    return _labelled(
+        path.stem,
+        path.stem,
+        Numbers(X, "none"),
+        X if mask is None else np.concatenate([X.ravel(), mask]),
+        y.astype(str) if y.dtype.kind == "S" else y,
+        official_train=mask,
+        note=f"the rows of {path.name}, unscaled; not one of the paper's sets.",
+    )
+
+
+def _fault(X: np.ndarray, y: np.ndarray, mask: np.ndarray | None) -> str | None:
+    if X.ndim != 2 or X.dtype.kind not in "biuf" or not X.size:
+        return f"X must be a matrix of numbers, not {X.dtype} of shape {X.shape}"
+    if y.shape != (len(X),):
+        return f"y must have one label for each of the {len(X):,} rows, not shape {y.shape}"
+    if not np.isfinite(X).all() or (y.dtype.kind == "f" and not np.isfinite(y).all()):
+        return "X or y holds NaN or infinity"
+    if mask is not None and (mask.shape != y.shape or set(mask.tolist()) != {0, 1}):
+        return "is_train must be true for some rows and false for the others"
+    training = y if mask is None else y[mask.astype(bool)]
+    if len(training) < _FEWEST_ROWS or np.sum(np.unique(training, return_counts=True)[1] > 1) < 2:
+        return f"it needs {_FEWEST_ROWS} rows to train on, and two classes with several rows each"
+    return None
 
 
 def r52(folder: Path) -> Dataset:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from repro.data import registry
 from repro.data.dataset import Dataset
+from repro.data.splits import column_counts
+from repro.experiments.engine.catalogue import read_catalogue, write_catalogue
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,29 @@ class Context:
     data: Path
     out: Path
     hints: list[str] = field(default_factory=list)  # for the user, after the run
+    remembers: bool = False  # datasets that only the records know take part too
     _found: dict[str, list[Dataset]] = field(default_factory=dict)
+
+    @property
+    def records(self) -> Path:
+        return self.out / "records"
 
     def found(self, kind: str) -> list[Dataset]:
         if kind not in self._found:
-            self._found[kind] = registry.find(self.data, kind)
+            present = {each.name: each for each in registry.find(self.data, kind)}
+            known = {each.name: each for each in read_catalogue(self.records).get(kind, [])}
+            for name in present.keys() & known.keys():
+                if present[name].checksum == known[name].checksum:
+                    present[name].facts.update(known[name].facts)
+            lacking = self.remembers and known.keys() - present.keys()
+            self._found[kind] = list((known | present if lacking else present).values())
         return self._found[kind]
+
+    def remember(self) -> None:
+        """Keep with the records what rendering them needs to know of the datasets."""
+        for dataset in self._found.get("retrieval", []):
+            column_counts(dataset)  # for Table 1, which is part of every report
+        write_catalogue(self.records, self._found)
 
     def datasets(self, kind: str) -> list[Dataset]:
         """Those in the data folder, or else the built-in ones."""

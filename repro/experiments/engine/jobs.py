@@ -113,12 +113,10 @@ class Outcome:
     error: str | None = None
 
 
-def pack(percentages: np.ndarray) -> str:
-    """Whole percentages as compact text: bytes, deflated, in base 64."""
-    return base64.b64encode(
-        zlib.compress(np.rint(percentages).astype(np.uint8).tobytes(), 9)
-    ).decode()
+def pack(values: np.ndarray, dtype: str = "u1") -> str:
+    """Whole numbers, such as percentages, as compact text: their bytes, deflated, in base 64."""
+    return base64.b64encode(zlib.compress(np.rint(values).astype(dtype).tobytes(), 9)).decode()
 
 
-def unpack(text: str) -> np.ndarray:
-    return np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8).astype(float)
+def unpack(text: str, dtype: str = "u1") -> np.ndarray:
+    return np.frombuffer(zlib.decompress(base64.b64decode(text)), dtype).astype(float)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import matplotlib
@@ -46,13 +47,14 @@ def figure(
     rows: int = 1,
     caption: str = "",
     height: float = 2.6,
+    width: float = 3.3,
 ) -> Iterator[Any]:
     """Yield a rows × columns array of axes, then save with one legend for all of them.
 
     ``points`` is read at the end, so it may be filled while drawing.
     """
     with matplotlib.rc_context(_STYLE):
-        canvas = Figure((max(6.4, 3.3 * columns), 0.8 + height * rows), layout="constrained")
+        canvas = Figure((max(6.4, width * columns), 0.8 + height * rows), layout="constrained")
         axes = canvas.subplots(rows, columns, squeeze=False)
         yield axes
         entries = {
@@ -66,6 +68,8 @@ def figure(
                 entries.values(), entries.keys(), loc="outside upper center", ncols=across
             )
         if caption:
+            room = int(17 * canvas.get_figwidth())  # characters
+            caption = "\n".join(fill(line, room) for line in caption.splitlines())
             canvas.supxlabel(caption, fontsize=7.5, color="#555555")
         names = [text for legend in canvas.legends for text in legend.texts]
         for text in (*names, *canvas.texts, *(panel.title for panel in axes.flat)):

@@ -5,6 +5,7 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ _TEX = {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\^{}", "–": "--", "−": "$-$"},
     **{"±": r"$\pm$", "×": r"$\times$", "≤": r"$\le$", "≥": r"$\ge$", "·": r"$\cdot$"},
     **{"α": r"$\alpha$", "γ": r"$\gamma$", "λ": r"$\lambda$", "ρ": r"$\rho$", "†": r"\dag{}"},
-    **{"₁": "$_1$", "₂": "$_2$", "₃": "$_3$", "²": "$^2$", "½": "1/2"},
+    **{"₁": "$_1$", "₂": "$_2$", "₃": "$_3$", "²": "$^2$", "√": r"$\surd$", "½": "1/2"},
 }
 
 
@@ -46,18 +47,15 @@ def write_table(
     The first ``labels`` columns are words, and the rest are figures.
     """
 
-    def laid_out(style: str, escape: Callable[[str], str]) -> str:
+    def escaped(style: str, escape: Callable[[str], str]) -> str:
         cells = [[escape(str(cell)) for cell in row] for row in rows]
-        aligned = ["left"] * labels + ["right"] * (len(header) - labels)
-        return tabulate(
-            cells, list(map(escape, header)), style, disable_numparse=True, colalign=aligned
-        )
+        return laid_out(list(map(escape, header)), cells, style, labels)
 
-    bullets = "\n".join(f"- {_markdown(note)}" for note in notes)
+    bullets = "\n".join(f"- {markdown(note)}" for note in notes)
     write_csv(out / f"{name}.csv", lines)
-    page = f"## {_markdown(title)}\n\n{laid_out('pipe', _markdown)}\n\n{bullets}\n"
+    page = f"## {markdown(title)}\n\n{escaped('pipe', markdown)}\n\n{bullets}\n"
     write_text(out / f"{name}.md", page)
-    tabular = laid_out("latex_raw", _latex)
+    tabular = escaped("latex_raw", _latex)
     write_text(
         out / f"{name}.tex",
         f"% Needs \\usepackage{{graphicx}}.\n\\begin{{table}}\n\\centering\n"
@@ -67,10 +65,22 @@ def write_table(
         + "\n".join(map(_latex, notes))
         + "\n\\end{table}\n",
     )
-    return "\n".join([title, "", laid_out("simple", str), "", *(f"- {note}" for note in notes)])
+    return "\n".join([title, "", escaped("simple", str), "", *(f"- {note}" for note in notes)])
 
 
-def _markdown(text: str) -> str:
+def write_notes(out: Path, name: str, title: str, notes: Sequence[str]) -> str:
+    """Write a figure's ``name``.md, and return it as plain text."""
+    bullets = "".join(f"- {markdown(note)}\n" for note in notes)
+    write_text(out / f"{name}.md", f"## {markdown(title)}\n\n{bullets}")
+    return "\n".join([title, "", *(f"- {note}" for note in notes)])
+
+
+def laid_out(header: Sequence[str], rows: Sequence[Sequence[str]], style: str, labels: int) -> str:
+    aligned = ["left"] * labels + ["right"] * (len(header) - labels)
+    return tabulate(rows, header, style, disable_numparse=True, colalign=aligned if rows else None)
+
+
+def markdown(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
@@ -118,15 +128,21 @@ def dataset_note(dataset: Dataset) -> str:
     return f"{dataset.title}: {dataset.note}"
 
 
+def means(cell: Sequence[Outcome], score: Callable[[Outcome], Any]) -> tuple[Any, Any]:
+    """The mean and sample deviation, over splits, of a number or a list of them."""
+    scores = np.array([score(outcome) for outcome in cell], float)
+    return scores.mean(axis=0), scores.std(axis=0, ddof=min(1, len(cell) - 1))
+
+
 def summarise(cell: Sequence[Outcome], score: Callable[[Outcome], float]) -> Line:
     """A cell's CSV line: mean and sample deviation over its splits, or the error of one."""
     error = next((outcome.error for outcome in cell if outcome.error), None)
-    scores = [] if error else [score(outcome) for outcome in cell]
+    mean, std = (None, None) if error else map(float, means(cell, score))
     return {
         "method": cell[0].method,
         "dataset": cell[0].dataset.title,
-        "mean": float(np.mean(scores)) if scores else None,
-        "std": (float(np.std(scores, ddof=1)) if len(scores) > 1 else 0.0) if scores else None,
+        "mean": mean,
+        "std": std,
         "splits": len(cell),
         "error": error,
     }
@@ -147,23 +163,29 @@ def write_scores(
     describe: Callable[[list[Outcome]], Line],
     notes: Sequence[str],
     digits: int = 1,
-    published_column: str = "mean",
+    published_column: str | None = "mean",
     published_label: str = "Published",
 ) -> str:
     """A row for each method and a column for each dataset, with the paper's beside it.
 
     ``describe`` gives a cell's CSV line, starting from ``summarise``. Published figures come
-    from the paper's table called ``name``.
+    from the paper's table called ``name``, unless ``published_column`` is None.
     """
-    paper = {(line["method"], line["dataset"]): line for line in published(name)}
+    paper = (
+        {(line["method"], line["dataset"]): line for line in published(name)}
+        if published_column
+        else {}
+    )
     cells, datasets = by_cell(outcomes), datasets_of(outcomes)
+    if not paper:
+        datasets = [replace(dataset, published_as=None) for dataset in datasets]
     # With built-in data, no published column belongs beside ours: show them all at the end.
     paired = any(dataset.published_as for dataset in datasets)
     unpaired = [] if paired else list(dict.fromkeys(column for _, column in paper))
 
     def printed(method: str, column: str) -> str:
         line = paper.get((method, column), {})
-        return " ± ".join(filter(None, (line.get(published_column), line.get("std")))) or "–"
+        return " ± ".join(filter(None, (line.get(str(published_column)), line.get("std")))) or "–"
 
     header, rows, lines = ["Method"], [], []
     for dataset in datasets:
@@ -173,19 +195,26 @@ def write_scores(
     for method in dict.fromkeys(outcome.method for outcome in outcomes):
         row = [method]
         for dataset in datasets:
-            line = describe(cells[method, dataset.name])
-            row.append(cell_text(line, digits))
+            cell = cells.get((method, dataset.name))
+            line = describe(cell) if cell else {}
+            row.append(cell_text(line, digits) if cell else "not run")
             if dataset.published_as:
                 row.append(printed(method, dataset.published_as))
                 line["published_dataset"] = dataset.published_as
                 line[f"published_{published_column}"] = paper.get(
                     (method, dataset.published_as), {}
-                ).get(published_column)
-            lines.append(line)
+                ).get(str(published_column))
+            lines += [line] if cell else []
         rows.append(row + [printed(method, column) for column in unpaired])
     remark = "Published figures are the paper's own, on its data; they were not computed here."
     return write_table(
-        out, name, title, header, rows, [*notes, remark, *failure_notes(outcomes)], lines
+        out,
+        name,
+        title,
+        header,
+        rows,
+        [*notes, *[remark] * bool(paper), *failure_notes(outcomes)],
+        lines,
     )
 
 

@@ -1,14 +1,38 @@
-"""The sources' claims, each as paired comparisons on one dataset's stored results."""
+"""The 2017 paper's claims on retrieval, each as paired comparisons on one dataset's results."""
 
+from collections.abc import Callable
 from functools import partial
+
+import numpy as np
 
 from repro.experiments.engine.jobs import Outcome, unpack
 from repro.experiments.profiles import Profile
 from repro.experiments.report import classification
-from repro.experiments.report.scores import Scores, new_rows, on_test_rows, orderings
+from repro.experiments.report.scores import (
+    MARGIN,
+    Claim,
+    RowMissing,
+    Scores,
+    gather,
+    new_rows,
+    on_test_rows,
+    orderings,
+)
+from repro.experiments.report.verdicts import Comparison
+from repro.experiments.studies import figure1, table3, table4
 from repro.experiments.studies.retrieval import GALLERIES, runner_up_of
+from repro.experiments.studies.table5 import frontier
 
+NOTES = (
+    "To save time, only the KDML rows of the retrieval tables have runner-up fits. The other "
+    "learners keep their best settings.",
+    "K is judged on validation rows, which retrieve from the rest of the training rows. A method "
+    "that never matches plain KDML counts as needing twice the largest K.",
+    "RFF's speed is judged at the highest precision that both it and RTR reach in Table 5's "
+    "picture, by the time that each takes to get there.",
+)
 _NEW = new_rows("KDML")
+_OLD = ("KDML", "KDML-SHN", "KDML-DPP", "KDML-DPP-bounded", "KDML-Angle")
 _OTHERS = ("ITML", "LDML", "DML-Eig", "Seraph", "GMML", "Tsang", "MKDML", "Jain", "PCCA")
 
 
@@ -22,7 +46,71 @@ def _retrieval(gallery: str, outcomes: list[Outcome], profile: Profile) -> Score
     )
 
 
+def _beat_others(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
+    return _retrieval(gallery, outcomes, profile).beats_each(_NEW, _OTHERS)
+
+
+def _fewer_functions(outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
+    if not (plain := table3.plain_levels(outcomes)):
+        raise RowMissing
+
+    def halvings(outcome: Outcome) -> float:
+        return -np.log2(table3.matching(outcome, plain) or 2 * profile.sizes[-1])
+
+    return Scores(gather(outcomes, halvings)).beats_each(_NEW, _OLD)
+
+
+def _on_classes(
+    group: str, margin: float, gallery: str, outcomes: list[Outcome], profile: Profile
+) -> list[Comparison]:
+    scores, dataset = _retrieval(gallery, outcomes, profile), outcomes[0].dataset
+    kept = np.isin(dataset.y[scores.items], table4.groups(dataset, profile).get(group, []))
+    return [scores.where(kept).compare(_NEW, ["KDML"], margin)] if kept.any() else []
+
+
+def _rff_is_faster(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
+    both = [each for each in outcomes if each.method in ("RTR", "RFF")]
+
+    def halvings(outcome: Outcome) -> float:
+        level = min(frontier.best(each, gallery) for each in both if each.split == outcome.split)
+        return -np.log2(frontier.seconds_to(outcome, gallery, level))
+
+    return Scores(gather(both, halvings)).beats_each(["RFF"], ["RTR"])
+
+
+def _peaks(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
+    """The middle is the α that is best on validation rows, not on the test rows."""
+    main = [each for each in outcomes if each.method == figure1.MAIN]
+
+    def at(place: str) -> Callable[[Outcome], np.ndarray]:
+        return lambda outcome: unpack(outcome.results[0][place][GALLERIES[gallery][1]])
+
+    scores = on_test_rows(main, (profile.max_train, profile.max_test), at("best"), at("runner-up"))
+    ends = {f"the {end} α": gather(main, at(end))[figure1.MAIN] for end in ("weakest", "strongest")}
+    assert scores.runner_ups is not None
+    scores = scores._replace(values=scores.values | ends, runner_ups=scores.runner_ups | ends)
+    return scores.beats_each([figure1.MAIN], ends)
+
+
+def _twice(
+    text: str, target: str, compare: Callable[..., list[Comparison]], unit: str = "points"
+) -> list[Claim]:
+    return [Claim(f"KDML: {text}", target, unit, partial(compare, g), g) for g in GALLERIES]
+
+
 CLAIMS = [
-    *(c for g in GALLERIES for c in orderings("KDML", "table2", partial(_retrieval, g), g)),
+    *(each for g in GALLERIES for each in orderings("KDML", "table2", partial(_retrieval, g), g)),
+    *_twice("they beat the nine other metric learners", "table2", _beat_others),
+    Claim(
+        "KDML: they need fewer functions", "table3", "halvings of K", _fewer_functions, "training"
+    ),
+    *_twice("they help infrequent classes", "table4", partial(_on_classes, "infrequent", 0)),
+    *_twice(
+        "they do not hurt frequent classes", "table4", partial(_on_classes, "frequent", MARGIN)
+    ),
+    *_twice("they help all rare classes, pooled", "table4", partial(_on_classes, "rare", 0)),
+    *_twice("they do not hurt the rest, pooled", "table4", partial(_on_classes, "common", MARGIN)),
+    *_twice("RFF is faster at equal precision", "table5", _rff_is_faster, "halvings of time"),
+    *_twice("precision peaks at a middle λ", "figure1", _peaks),
     *classification.CLAIMS,
 ]

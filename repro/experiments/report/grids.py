@@ -16,7 +16,8 @@ _NOTES = (
     "that it tried lies beyond it; a wider grid might then do better. Of two values, each is at "
     "an end.",
     "Table 2's axes grow while the best value is at an end, so the values listed are those of all "
-    "its searches together. Tables 3 and 4 and the theory reuse those searches.",
+    "its searches together. Tables 3 and 4, the theory and the study of c·I reuse them. "
+    "Splits after the first keep its sizes, and count only where they searched a setting.",
     "The width is γ times the median squared distance.",
     *classification.GRID_NOTES,
 )

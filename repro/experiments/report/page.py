@@ -1,103 +1,114 @@
 """One page with a verdict on each claim, and every table and figure, from stored records alone."""
 
+import csv
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from repro.core.atomic import write_text
-from repro.experiments.engine.jobs import Outcome
+from repro.experiments.engine.catalogue import DataAbsent
+from repro.experiments.engine.jobs import Outcome, Study
 from repro.experiments.engine.runner import Run
+from repro.experiments.engine.selection import Selection, finished_part
 from repro.experiments.engine.store import Store
 from repro.experiments.profiles import Context
-from repro.experiments.render.tables import Line, datasets_of, write_table
-from repro.experiments.report.claims import CLAIMS
+from repro.experiments.render.tables import markdown, write_csv
 from repro.experiments.report.grids import write_grids
-from repro.experiments.report.scores import MARGIN
-from repro.experiments.report.verdicts import weakest
+from repro.experiments.report.summary import judge, opening, write_verdicts
 from repro.experiments.studies.registry import TARGETS, load_target
 
-_METHOD = (
-    "A verdict comes from paired differences in the claim's favour, with a 95% bootstrap interval "
-    "over test items (over repeats and regularisers, for times and for K). It holds if the "
-    'interval lies above 0, and is reversed if it lies below. For "matches" and "do not hurt", '
-    f"the line is at −{MARGIN:g} point. The intervals do not cover the choice of training rows, "
-    "and are not corrected for the number of claims.",
-    "The new regularisers are the mean of SFN, VND and LDD on RTR. A claim against several rivals "
-    "holds only if it holds against each; the least favourable comparison is shown.",
-    "The slides' own results are unknown to us, so the KCR rows rank it and judge no published "
-    "figure. The SVM is not in the slides.",
-)
+PAGE = "README.md"
+PART = "part"  # the folder for pages that hold less than the report beside it
+_COVERAGE = "coverage.csv"
 
 
-def write_report(context: Context, store: Store) -> str:
-    """Write ``README.md`` in the output folder, and return the verdicts as plain text."""
-    runs = {name: Run(load_target(name).plan(context), store) for name in TARGETS}
-    page, finished, sections = context.out / "README.md", {}, []
-    earlier = page.read_text("utf-8") if page.exists() else None
-    for name, run in runs.items():
-        if earlier and run.pending() and f"## {name}\n\nNot run yet" not in earlier:
-            raise ValueError(
-                f"{page} has results of {name} that this version or data folder does not give; "
-                f"run `make {name}` with the same PROFILE, DATA and OUT, or delete that page"
-            )
-    for name, run in runs.items():
-        if waiting := run.remaining().jobs:
-            sections.append(f"## {name}\n\nNot run yet: `make {name}` has {waiting:,} jobs left.\n")
-            continue
-        finished[name] = run.outcomes()
-        load_target(name).render(context, finished[name])
-        sections.append(_section(context.out, name))
-    lines = judge(finished, context)
-    if not lines:
+def write_report(context: Context, store: Store, selection: Selection) -> tuple[Path, str]:
+    """Write the report of what is finished. Return its folder, and the verdicts as plain text."""
+    plans: dict[str, list[Study]] = {}
+    for name in TARGETS:
+        with suppress(DataAbsent):  # it has never been planned with this data
+            plans[name] = load_target(name).plan(context)
+    selection.check([study for plan in plans.values() for study in plan])
+    finished = {
+        name: finished_part(Run(selection.of(plans.get(name, [])), store).outcomes())
+        for name in TARGETS
+    }
+    if not any(finished.values()):
         raise ValueError(
-            f"{store.folder} holds no finished experiment for this profile and data folder; "
+            f"{store.folder} holds no finished experiment for this version, profile and data; "
             "run `make table2` or `make all` first, with the same PROFILE, DATA and OUT"
         )
-    if write_grids(context, finished):
-        sections.append(_section(context.out, "grids"))
-    header = ["Claim", "Dataset", "Verdict", "Against", "Difference [95% interval]"]
-    rows = [
-        [
-            line["claim"],
-            line["dataset"],
-            line["verdict"],
-            line["against"],
-            "{mean:+.1f} [{low:+.1f}, {high:+.1f}] {unit}".format(**line),
-        ]
-        for line in lines
+    context.remember()
+    gaps = [gap for name in TARGETS for gap in _gaps(name, plans.get(name), finished[name])]
+    if gaps and reports_more(context.out, finished):
+        context = replace(context, out=context.out / PART)
+    context.out.mkdir(parents=True, exist_ok=True)
+    shown = [name for name, plan in plans.items() if finished[name] or not plan]
+    for name in shown:
+        load_target(name).render(context, finished[name])
+    shown += ["grids"] * write_grids(context, finished)
+    lines, text = judge(finished, context.profile), "No claim has all the results that it needs."
+    if lines:
+        text = write_verdicts(context.out, lines)
+    sections = [_section(context.out, name) for name in ["verdicts"] * bool(lines) + shown]
+    if gaps:
+        sections.insert(0, "## What is missing\n\n" + "".join(f"- {gap}\n" for gap in gaps))
+        text += "\n\nThe report is partial:\n" + "\n".join(f"- {gap}" for gap in gaps)
+    top = opening(context.out, context.profile, lines, partial=bool(gaps))
+    coverage = [
+        {"target": name, "dataset": dataset, "results": count}
+        for (name, dataset), count in _counts(finished).items()
     ]
-    text = write_table(context.out, "verdicts", "Verdicts", header, rows, _METHOD, lines, labels=4)
-    title = (
-        f"# Reproduction report\n\nProfile: {context.profile.name}. "
-        "`make report` writes this page from the records beside it.\n"
-    )
-    write_text(page, "\n".join([title, _section(context.out, "verdicts"), *sections]))
-    return text
+    write_csv(context.out / _COVERAGE, coverage)
+    write_text(context.out / PAGE, "\n".join([top, *_with_notes_once(sections)]))
+    return context.out, text
 
 
-def judge(finished: dict[str, list[Outcome]], context: Context) -> list[Line]:
-    lines = []
-    for claim in CLAIMS:
-        outcomes = finished.get(claim.target, [])
-        for dataset in datasets_of(outcomes):
-            own = [outcome for outcome in outcomes if outcome.dataset.name == dataset.name]
-            found = weakest(claim.compare(own, context.profile))
-            lines.append(
-                {
-                    "claim": claim.text,
-                    "dataset": dataset.title,
-                    "verdict": found.verdict,
-                    "against": found.against,
-                }
-                | found.difference._asdict()
-                | {"unit": claim.unit}
-            )
-    return lines
+def _gaps(name: str, plan: list[Study] | None, finished: list[Outcome]) -> Iterator[str]:
+    if plan is None or (plan and not finished):
+        yield f"`make {name}`: everything."
+        return
+    for dataset in {study.dataset.name: study.dataset for study in plan}.values():
+        wanted = [study for study in plan if study.dataset.name == dataset.name]
+        have = [each for each in finished if each.dataset.name == dataset.name]
+        methods = dict.fromkeys(study.jobs[0].method for study in wanted)
+        parts = [method for method in methods if all(each.method != method for each in have)]
+        splits, whole = (len({each.split for each in group}) for group in (have, wanted))
+        parts += [f"{whole - splits} of the {whole} splits"] * (splits < whole)
+        if parts:
+            lacking = ", ".join(parts) if have else "everything"
+            yield f"`make {name}`, on {markdown(f'{dataset.title}: {lacking}')}."
+
+
+def _counts(targets: Mapping[str, Sequence[Outcome | Study]]) -> Counter[tuple[str, str]]:
+    return Counter((name, each.dataset.name) for name, own in targets.items() for each in own)
+
+
+def reports_more(out: Path, targets: Mapping[str, Sequence[Outcome | Study]]) -> bool:
+    """Whether a page in ``out`` has results of these targets beyond the given ones, or may have."""
+    if not (out / PAGE).exists() or not (out / _COVERAGE).exists():
+        return (out / PAGE).exists()
+    counts = _counts(targets)
+    with (out / _COVERAGE).open(encoding="utf-8", newline="") as stream:
+        return any(
+            counts[line["target"], line["dataset"]] < int(line["results"])
+            for line in csv.DictReader(stream)
+            if line["target"] in targets
+        )
 
 
 def _section(out: Path, name: str) -> str:
-    table = out / f"{name}.md"
-    text = (
-        table.read_text("utf-8") if table.exists() else f"## {name.replace('figure', 'Figure ')}\n"
-    )
-    return text + "".join(
-        f"\n![{path.stem}]({path.name})\n" for path in sorted(out.glob(f"{name}*.png"))
-    )
+    parts = [path.read_text("utf-8") for path in sorted(out.glob(f"{name}*.md"))]
+    pictures = [f"![{path.stem}]({path.name})\n" for path in sorted(out.glob(f"{name}*.png"))]
+    return "\n".join(parts + pictures)
+
+
+def _with_notes_once(sections: list[str]) -> list[str]:
+    """Each table's file stands alone. On one page, the notes that several share go to the end."""
+    pages = [section.splitlines(keepends=True) for section in sections]
+    counts = Counter(line for page in pages for line in page if line.startswith("- "))
+    shared = [line for line, count in counts.items() if count > 1]
+    own = ["".join(line for line in page if line not in shared) for page in pages]
+    return own + ["## Protocol and data\n\n" + "".join(shared)] * bool(shared)

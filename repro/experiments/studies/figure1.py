@@ -1,12 +1,11 @@
 """Figure 1: test precision@10 against the penalty's weight.
 
 The kernel's width is the median rule throughout. A width tuned for each split would shift each
-split's curve along the α axis, and blur the peak.
+split's curve along the α axis, and blur the peak. The fits leave out the validation rows, so one
+path gives both the curve and the choice on it, and an official split has a band too.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
-from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -14,148 +13,172 @@ import numpy as np
 from repro.core.kdml.paths import outwards
 from repro.core.search import best_settings, decades
 from repro.data.dataset import Dataset
-from repro.experiments.engine.jobs import Job, Outcome, Result, Study, pack, task
-from repro.experiments.methods.kdml import KDML_METHODS, SharedFits, pair_count
-from repro.experiments.profiles import Context
+from repro.data.splits import split_rows
+from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
+from repro.experiments.methods.kdml import KDML_METHODS, pair_count
+from repro.experiments.methods.method import SLACK, size_axis
+from repro.experiments.profiles import Context, Profile
 from repro.experiments.render.plots import LOOKS, figure
-from repro.experiments.render.tables import Line, datasets_of, failure_notes, grid_end_notes
-from repro.experiments.studies.retrieval import load_parts, row_limits, shape_of
+from repro.experiments.render.tables import (
+    Line,
+    by_cell,
+    dataset_note,
+    datasets_of,
+    failure_notes,
+    grid_end_notes,
+    means,
+    write_notes,
+)
+from repro.experiments.studies.retrieval import (
+    GALLERIES,
+    Parts,
+    row_limits,
+    shape_of,
+    validation_rows,
+)
 
-_MAIN = "KDML-VND-RTR"
+MAIN = "KDML-VND-RTR"
 _METHODS = {method.name: method for method in KDML_METHODS}
-# From no effect to collapse. SFN grows with the square of G, so it needs far smaller weights.
+# From little effect to harm. SFN grows with the square of G, so it needs far smaller weights.
 _ALPHAS = {
     "KDML": [0.0],
-    "KDML-SHN": decades(-10, -4).values,
-    "KDML-SFN-RTR": decades(-13, -6).values,
-    "KDML-LDD-RTR": decades(-10, -4).values,
-    _MAIN: decades(-11, -4, 0.5).values,
-}
-# A fit on all rows is costly, so the full profile keeps nearer the peak.
-_FULL_ALPHAS = {
-    "KDML": [0.0],
-    "KDML-SHN": decades(-9, -6).values,
-    "KDML-SFN-RTR": decades(-12, -8).values,
-    "KDML-LDD-RTR": decades(-9, -6).values,
-    _MAIN: decades(-11, -5).values,
+    "KDML-SHN": decades(-9, -5, 0.5).values,
+    "KDML-SFN-RTR": decades(-14, -8, 0.5).values,
+    "KDML-LDD-RTR": decades(-9, -5, 0.5).values,
+    MAIN: decades(-11, -4.5, 0.5).values,
 }
 
 
 @task("sweep")
 def sweep(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
-    """Each curve on the test rows or, if ``settings`` names a fold, on validation rows."""
-    parts = load_parts(dataset, split, settings)
-    fits, curves = SharedFits(parts.X, parts.y, parts.queries, "rtr"), {}
-    for name, alphas in settings["alphas"].items():
-        row, fixed = _METHODS[name], settings["fixed"]
-        if not row.has_minimum:
-            inner = load_parts(dataset, split, settings | {"fold": [0, settings["folds"]]})
-            longest = fixed | {"max_iter": settings["longest_run"]}
-            fixed = fixed | best_settings(inner.tune(row, longest, {}))
-        found = {
-            alpha: parts.precision_per_query(fits.embed(row.penalty, fixed | {"alpha": alpha}))
-            for alpha in outwards(alphas)
+    """One curve on the test rows, with each row's score at the places that the claim compares."""
+    train, held_out = validation_rows(dataset, split, settings)
+    test, cut = split_rows(dataset, split, *settings["rows"])[1], len(held_out)
+    X, queries = dataset.features.split(train, np.concatenate([held_out, test]))
+    validation = Parts(X, dataset.y[train], queries[:cut], dataset.y[held_out])
+    final = validation._replace(queries=queries[cut:], query_labels=dataset.y[test])
+    row, fixed, alphas = _METHODS[method], settings["fixed"], settings["alphas"]
+    if not row.has_minimum:
+        fixed = fixed | best_settings(validation.tune(row, fixed, {}), SLACK)
+    embed, found = row.embedder(X, validation.y, queries), dict[float, Result]()
+    for alpha in outwards(alphas):
+        both = embed(fixed | {"alpha": alpha})
+        found[alpha] = final.scores(both._replace(queries=both.queries[cut:])) | {
+            "validation": validation.precision(both._replace(queries=both.queries[:cut])),
+            "converged": both.converged,
         }
-        scores = [found[alpha] for alpha in alphas]
-        curves[name] = {
-            "alphas": alphas,
-            "precision": [float(each.mean()) for each in scores],
-            "per_query": [pack(each) for each in scores] if name == method else [],
-        }
-    return {"curves": curves, "pairs": pair_count(len(parts.y))}
+    columns = "precision", "among_test", "validation", "converged"
+    result: Result = {name: [found[alpha][name] for alpha in alphas] for name in columns}
+    if method == MAIN:
+        best, second = sorted(alphas, key=lambda alpha: -found[alpha]["validation"])[:2]
+        places = {"best": best, "runner-up": second, "weakest": alphas[0], "strongest": alphas[-1]}
+        result |= {place: found[alpha] for place, alpha in places.items()}
+    return result | {"alphas": alphas, "pairs": pair_count(len(train))}
+
+
+def _size(profile: Profile, dataset: Dataset) -> int:
+    axis = size_axis(profile, shape_of(dataset, profile)).get("n_components")
+    return axis.first if axis else profile.n_components
 
 
 def plan(context: Context) -> list[Study]:
-    """For each split, the main curve on validation rows (for the report), then the test curves."""
     profile, studies = context.profile, []
-    fixed = _METHODS[_MAIN].fixed(profile) | {"width": 1.0}
-    full = profile.name == "full"
-    alphas = _FULL_ALPHAS if full else _ALPHAS
-    validated = alphas[_MAIN][2:-2] if full else alphas[_MAIN][::2]
-    validation = {"fold": [0, profile.folds], "alphas": {_MAIN: validated}}
-    unpenalised = {"folds": profile.folds, "longest_run": profile.longest_run}
     for dataset in context.datasets("retrieval"):
         shape = shape_of(dataset, profile)
-        for split in range(profile.splits):
-            jobs = []
-            for own in (validation, {"alphas": alphas, **unpenalised}):
-                settings: dict[str, Any] = {**row_limits(profile), "fixed": fixed, **own}
-                fits = sum(map(len, settings["alphas"].values()))
-                seconds = _METHODS[_MAIN].search_seconds(shape, fixed, fits, 1)
-                jobs.append(Job(sweep, dataset, split, _MAIN, settings, 2, fits, seconds))
-            studies.append(Study(jobs))
+        inner = shape._replace(rows=shape.rows - shape.rows // profile.folds)
+        for name, alphas in _ALPHAS.items():
+            method, fits = _METHODS[name], len(alphas)
+            fixed = method.fixed(profile) | {"width": 1.0, "n_components": _size(profile, dataset)}
+            settings = row_limits(profile) | {"fold": [0, profile.folds]}
+            settings |= {"fixed": fixed, "alphas": alphas}
+            seconds = 1.5 * method.search_seconds(inner, fixed, fits, 1)
+            studies += [
+                Study([Job(sweep, dataset, split, name, settings, method.revision, fits, seconds)])
+                for split in range(profile.splits)
+            ]
     return studies
 
 
 def render(context: Context, outcomes: list[Outcome]) -> str:
-    profile, datasets = context.profile, datasets_of(outcomes)
-    points: list[Line] = []
-    rows = "all" if profile.max_train is None else f"at most {profile.max_train:,}"
-    caption = (
-        f"Profile: {profile.name} ({rows} training rows, which are the gallery). K = "
-        f"{profile.n_components}, γ by the median rule. Means over splits.\nPenalised fits run to "
-        "convergence; the other stops where validation rows score best.\nBands: ±1 deviation "
-        "of the gain over no penalty. The paper's λ is α times the number of pairs."
-    )
-    for note in grid_end_notes("Best at an end of its range", _ends(outcomes)):
-        caption += "\n" + fill(note, 100)
-    summary = ["Figure 1: test precision@10 (%) against the penalty's weight", ""]
-    with figure(context.out, "figure1", len(datasets), points, caption=caption, height=3.3) as axes:
-        for panel, dataset in zip(axes.flat, datasets, strict=True):
-            own = [each for each in outcomes if each.dataset is dataset]
-            panel.set(title=dataset.title, xscale="log", xlabel="α")
-            if any(each.error for each in own):
-                panel.text(0.5, 0.5, "failed", ha="center", transform=panel.transAxes)
-                continue
-            drawn = _draw(panel, dataset.title, [each.results[-1] for each in own])
-            points += drawn
-            main = [point["mean"] for point in drawn if point["method"] == _MAIN]
-            summary.append(
-                f"{dataset.title}: {drawn[0]['mean']:.1f} without a penalty; {_MAIN} runs "
-                f"from {main[0]:.1f} through a best of {max(main):.1f} to {main[-1]:.1f}."
+    profile, datasets, points = context.profile, datasets_of(outcomes), list[Line]()
+    cells = {key: cell for key, cell in by_cell(outcomes).items() if not failure_notes(cell)}
+    caption = f"Profile: {profile.name}. Means over splits, with bands of ±1 deviation."
+    with figure(context.out, "figure1", len(datasets), points, 2, caption, height=3) as axes:
+        for panels, dataset in zip(axes.T, datasets, strict=True):
+            own = [cell for (_, name), cell in cells.items() if name == dataset.name]
+            panels[0].set_title(dataset.title)
+            for cell in own:
+                points += _draw(panels, cell, cells.get(("KDML", dataset.name)))
+            panels[1].sharex(panels[0])
+            panels[1].set(xscale="log", xlabel="α")
+            if own:
+                _add_lambdas(panels[0], own[0][0].results[0]["pairs"])
+        axes[0, 0].set_ylabel("precision@10 from training rows (%)")
+        axes[1, 0].set_ylabel("precision@10 among test rows (%)")
+    sizes = ", ".join(f"{_size(profile, dataset)} on {dataset.name}" for dataset in datasets)
+    unconverged = sum(point["converged"] < 1 for point in points if point["alpha"])
+    notes = [
+        *_summaries(points),
+        f"γ is the median rule's, and K is {sizes}. The fits leave out the 1/{profile.folds} of "
+        "the training rows that validates, so levels are below Table 2's. The fit with no penalty "
+        "stops where those rows score best. The paper's λ is α times the number of pairs.",
+        f"The other fits run to convergence; at {unconverged} points some split's did not.",
+        *grid_end_notes("Best at an end of its range", _ends(list(cells.values()))),
+        *map(dataset_note, datasets),
+        *failure_notes(outcomes),
+    ]
+    title = "Figure 1: test precision@10 (%) against the penalty's weight"
+    return write_notes(context.out, "figure1", title, notes)
+
+
+def _summaries(points: list[Line]) -> Iterator[str]:
+    for title in dict.fromkeys(point["dataset"] for point in points):
+        own = [point for point in points if point["dataset"] == title]
+        plain, main = ([p["mean"] for p in own if p["method"] == name] for name in ("KDML", MAIN))
+        if main:
+            yield (
+                f"On {title}, {MAIN} runs from {main[0]:.1f} through a best of {max(main):.1f} to "
+                f"{main[-1]:.1f}" + (f"; no penalty gives {plain[0]:.1f}." if plain else ".")
             )
-        axes[0, 0].set_ylabel("test precision@10 (%)")
-    return "\n".join(summary + failure_notes(outcomes))
 
 
-def _ends(outcomes: list[Outcome]) -> Iterator[tuple[Outcome, str]]:
-    for dataset in datasets_of(outcomes):
-        own = [each for each in outcomes if each.dataset is dataset and not each.error]
-        for name in list(_ALPHAS)[1:] if own else []:
-            mean = np.mean([each.results[-1]["curves"][name]["precision"] for each in own], axis=0)
-            if mean.argmax() in (0, len(mean) - 1):
-                yield replace(own[0], method=name), ""
+def _ends(cells: list[list[Outcome]]) -> Iterator[tuple[Outcome, str]]:
+    for cell in cells:
+        mean = means(cell, lambda outcome: outcome.results[0]["precision"])[0]
+        if len(mean) > 1 and mean.argmax() in (0, len(mean) - 1):
+            yield cell[0], ""
 
 
-def _deviation(scores: np.ndarray) -> np.ndarray:
-    return scores.std(axis=0, ddof=min(1, len(scores) - 1))
-
-
-def _draw(panel: Any, title: str, results: list[Result]) -> list[Line]:
-    pairs, points = float(np.mean([result["pairs"] for result in results])), []
-    plain = np.array([result["curves"]["KDML"]["precision"] for result in results])
-    for name in _ALPHAS:
-        alphas = results[0]["curves"][name]["alphas"]
-        scores = np.array([result["curves"][name]["precision"] for result in results])
-        mean, band = scores.mean(axis=0), _deviation(scores - plain)
-        look, main = LOOKS[_METHODS[name].regularizer], name == _MAIN
-        if name == "KDML":
-            panel.axhline(mean[0], linestyle="--", color=look["color"], label="KDML (no penalty)")
-        else:
-            panel.plot(alphas, mean, label=name, linewidth=2 if main else 1, **look)
-            shade = {"color": look["color"], "alpha": 0.22 if main else 0.07, "linewidth": 0}
-            panel.fill_between(alphas, mean - band, mean + band, **shade)
-        points += [
-            {"method": name, "dataset": title, "alpha": alpha, "lambda": alpha * pairs}
-            | {"mean": level, "std": spread, "gain_std": paired}
-            for alpha, level, spread, paired in zip(
-                alphas, mean, _deviation(scores), band, strict=True
-            )
-        ]
+def _add_lambdas(panel: Any, pairs: int) -> None:
     upper = panel.secondary_xaxis("top", functions=(lambda a: a * pairs, lambda b: b / pairs))
     upper.set_xlabel("the paper's λ")
-    # Collapse at the strongest weights would flatten the peak, so the curves may leave the frame.
-    top, lowest = max(point["mean"] for point in points), min(point["mean"] for point in points)
-    depth = max(2.5 * (top - plain.mean()), 4.0)
-    panel.set_ylim(max(top - depth, lowest - 0.5), top + 0.12 * depth)
-    return points
+
+
+def _draw(panels: Any, cell: list[Outcome], plain: list[Outcome] | None) -> list[Line]:
+    def over_splits(key: str) -> tuple[np.ndarray, np.ndarray]:
+        return means(cell, lambda outcome: outcome.results[0][key])
+
+    name, alphas = cell[0].method, np.array(cell[0].results[0]["alphas"])
+    look, columns = LOOKS[_METHODS[name].regularizer], {}
+    shade = {"color": look["color"], "alpha": 0.15, "linewidth": 0}
+    for panel, (key, _), prefix in zip(
+        panels, GALLERIES.values(), ("", "among_test_"), strict=True
+    ):
+        mean, std = columns[f"{prefix}mean"], columns[f"{prefix}std"] = over_splits(key)
+        if name == "KDML":
+            panel.axhline(mean[0], linestyle="--", color=look["color"], label="KDML (no penalty)")
+            panel.axhspan(mean[0] - std[0], mean[0] + std[0], **shade)
+        else:
+            panel.plot(alphas, mean, label=name, linewidth=2 if name == MAIN else 1, **look)
+            panel.fill_between(alphas, mean - std, mean + std, **shade)
+    levels = {each.split: np.array(each.results[0]["precision"]) for each in plain or []}
+    gains = means(
+        cell, lambda each: each.results[0]["precision"] - levels.get(each.split, np.nan * alphas)
+    )
+    columns = {"alpha": alphas, "lambda": alphas * cell[0].results[0]["pairs"]} | columns
+    columns |= {"gain_std": gains[1], "converged": over_splits("converged")[0]}
+    return [
+        {"method": name, "dataset": cell[0].dataset.title}
+        | {column: float(values[place]) for column, values in columns.items()}
+        for place in range(len(alphas))
+    ]

@@ -18,6 +18,7 @@ TARGETS = (
     "figure1",
     "kcr",
     "theory",
+    "identity",
 )
 
 

@@ -67,13 +67,21 @@ class Parts(NamedTuple):
         return trials
 
 
+def validation_rows(
+    dataset: Dataset, split: int, settings: dict[str, Any]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Two parts of a split's training rows: to fit on, and to validate on."""
+    train, (index, folds) = split_rows(dataset, split, *settings["rows"])[0], settings["fold"]
+    inner, held_out = fold(dataset.y[train], index, folds, generator(dataset.name, split))
+    return train[inner], train[held_out]
+
+
 def load_parts(dataset: Dataset, split: int, settings: dict[str, Any]) -> Parts:
     """Training and test rows or, if ``settings`` names a fold, two parts of the training rows."""
-    train, test = split_rows(dataset, split, *settings["rows"])
     if "fold" in settings:
-        index, folds = settings["fold"]
-        inner, held_out = fold(dataset.y[train], index, folds, generator(dataset.name, split))
-        train, test = train[inner], train[held_out]
+        train, test = validation_rows(dataset, split, settings)
+    else:
+        train, test = split_rows(dataset, split, *settings["rows"])
     X, queries = dataset.features.split(train, test)
     return Parts(X, dataset.y[train], queries, dataset.y[test])
 
@@ -158,8 +166,7 @@ class _Tuning:
         start = Start(self._searches(0), following) if follows else None
         searches = self._searches(split, self.first if follows else None)
         finals = 1 + self.method.runner_up
-        repeated = 0.3 if split != typical.split else 1  # many such draws choose as another did
-        return Study(searches, then, finals, repeated * finals * typical.seconds, start)
+        return Study(searches, then, finals, finals * typical.seconds, start)
 
     def _final(self, split: int, chosen: Settings) -> Job:
         """Draws of validation rows from one official split share the fits that they agree on."""
@@ -214,24 +221,24 @@ class _Tuning:
 def instead_of_scoring(
     study: Study,
     work: Task,
-    more: Callable[[list[Trial], Settings], Settings],
+    more: Callable[[list[Trial], Settings], list[Settings]],
     fits: int,
     cost: float,
 ) -> Study:
     """A study's search, and then other work with the chosen settings.
 
-    ``more`` adds to that job's settings, from the trials and the choice. ``cost`` is in last fits.
+    From the trials and the choice, ``more`` gives what each job adds to a last fit's settings.
+    ``fits`` and ``cost``, which is in last fits, are those of all the jobs together.
     """
     seconds = cost * study.then_seconds / study.then_fits
 
-    def then(results: list[Result]) -> Job:
+    def then(results: list[Result]) -> list[Job]:
         finals = study.then(results) if study.then else None
         assert isinstance(finals, list)
-        job = finals[-1]
-        settings = job.settings | more(trials_of(results), job.settings["chosen"])
-        return replace(
-            job, task=work, split=study.split, settings=settings, fits=fits, seconds=seconds
-        )
+        job = replace(finals[-1], task=work, split=study.split)
+        added = more(trials_of(results), job.settings["chosen"])
+        job = replace(job, fits=fits // len(added), seconds=seconds / len(added))
+        return [replace(job, settings=job.settings | each) for each in added]
 
     return replace(study, then=then, then_fits=fits, then_seconds=seconds)
 

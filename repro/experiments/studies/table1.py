@@ -6,7 +6,7 @@ from repro.data.dataset import Dataset
 from repro.data.splits import column_counts, split_rows
 from repro.experiments.engine.jobs import Outcome, Study
 from repro.experiments.profiles import Context
-from repro.experiments.render.tables import Line, published, write_table
+from repro.experiments.render.tables import Line, dataset_note, published, write_table
 
 _COUNTS = ("train", "test", "dim", "classes")
 
@@ -29,7 +29,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
     notes = [
         "Counted from the whole of the first split, whatever the profile. A row with nothing on "
         "the left is a dataset of the paper that is not in the data folder.",
-        *(f"{dataset.title}: {dataset.note}" for found in datasets.values() for dataset in found),
+        *(dataset_note(dataset) for found in datasets.values() for dataset in found),
         "The published UIUC-Sports row adds up to 1,792 images; that dataset has 1,579.",
     ]
     return write_table(

@@ -2,15 +2,16 @@
 
 import json
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 
 from repro.core.search import at_grid_end
 from repro.experiments.engine.jobs import Outcome, Study
-from repro.experiments.methods.registry import ROWS
+from repro.experiments.methods.registry import ROWS, SELF_TUNING
 from repro.experiments.profiles import Context, Profile
 from repro.experiments.render.tables import Line, grid_end_notes, summarise, write_scores
-from repro.experiments.studies.retrieval import protocol_notes, trials_of, tuned_studies
+from repro.experiments.studies.retrieval import protocol_notes, slack_of, trials_of, tuned_studies
 
 
 def plan(context: Context) -> list[Study]:
@@ -18,22 +19,33 @@ def plan(context: Context) -> list[Study]:
 
 
 def render(context: Context, outcomes: list[Outcome]) -> str:
+    profile = context.profile
     notes = [
-        *protocol_notes(context.profile, outcomes),
-        kdml_note(context.profile),
-        "KRR, kernel ridge regression onto the labels, is not in the paper. The CSV also holds "
-        "retrieval among the test rows, and the chosen settings.",
+        *protocol_notes(profile, outcomes),
+        kdml_note(profile),
+        *added_rows_notes(outcomes),
+        "The CSV also holds retrieval among the test rows, and the chosen settings.",
         *qualifier_notes(outcomes),
         *grid_end_notes(
             "In some split, the best value was at an end of its grid",
-            ((outcome, name) for outcome in outcomes for name in _ends(outcome)),
+            ((outcome, name) for outcome in outcomes for name in _ends(profile, outcome)),
         ),
     ]
     title = "Table 2: retrieval precision@10 (%)"
-    return write_scores(context.out, "table2", title, outcomes, _describe, notes)
+    _write_among_test(context, outcomes)
+    return write_scores(context.out, "table2", title, outcomes, partial(_describe, profile), notes)
 
 
-def _describe(cell: list[Outcome]) -> Line:
+def _write_among_test(context: Context, outcomes: list[Outcome]) -> None:
+    def describe(cell: list[Outcome]) -> Line:
+        return summarise(cell, lambda outcome: outcome.results[-1]["among_test"])
+
+    title = "Table 2, with each test row retrieving among the others"
+    notes = protocol_notes(context.profile, outcomes)
+    write_scores(context.out, "table2_among_test", title, outcomes, describe, notes, 1, None)
+
+
+def _describe(profile: Profile, cell: list[Outcome]) -> Line:
     line = summarise(cell, lambda outcome: outcome.results[-1]["precision"])
     among_test = summarise(cell, lambda outcome: outcome.results[-1]["among_test"])
     finals = [outcome.results[-1] for outcome in cell if not outcome.error]
@@ -43,28 +55,41 @@ def _describe(cell: list[Outcome]) -> Line:
         "among_test_std": among_test["std"],
         "qualifier": "; ".join(sorted({final["qualifier"] for final in finals})),
         "settings": json.dumps([final["chosen"] for final in finals]),
-        "at_grid_end": " ".join(sorted({name for outcome in cell for name in _ends(outcome)})),
+        "at_grid_end": " ".join(
+            sorted({name for outcome in cell for name in _ends(profile, outcome)})
+        ),
         "converged": float(np.mean(said)) if said else None,
     }
 
 
-def _ends(outcome: Outcome) -> list[str]:
+def _ends(profile: Profile, outcome: Outcome) -> list[str]:
     trials = trials_of(outcome.results)
-    return at_grid_end(trials) if trials else []
+    return at_grid_end(trials, slack_of(profile)) if trials else []
 
 
 def kdml_note(profile: Profile) -> str:
-    sizes = (
-        ""
-        if profile.exhaustive
-        else f"K = {profile.n_components} functions, {profile.n_features:,} Fourier features, "
-    )
+    size = f"K up to {profile.sizes[-1]}" if profile.sized else f"K = {profile.n_components}"
+    features = "" if profile.exhaustive else f"{profile.n_features:,} Fourier features, "
     return (
-        "The KDML rows use the paper's loss on all pairs (no threshold, no output scaling), "
-        f"{sizes}and L-BFGS. With SHN, SFN, VND or LDD it runs to convergence, and the CSV gives "
-        "the share of final fits that did. Plain KDML, DPP and Angle have no minimum, so their "
-        f"number of iterations is chosen on the validation rows, up to {profile.longest_run}."
+        "The paper's KDML rows use its loss on all pairs (no threshold, no output scaling), "
+        f"{size}, {features}and L-BFGS. With SHN, SFN, VND or LDD it runs to convergence, and "
+        "Table 2's CSV gives the share of final fits that did. Plain KDML, DPP and Angle have no "
+        "minimum, so their number of iterations is chosen on the validation rows, up to "
+        f"{profile.longest_run}."
     )
+
+
+def added_rows_notes(outcomes: list[Outcome]) -> list[str]:
+    """On the rows that the paper lacks."""
+    notes = {
+        "KDML-DPP-bounded": "takes the determinant of the functions' cosines, so that it is "
+        "bounded below and does not reward length. Its iterations are chosen as plain KDML's are",
+        "KRR": "is kernel ridge regression onto the labels",
+        SELF_TUNING.name: "is this package's KDML() with no setting given. It tunes itself, with "
+        "our additions to the method, and takes no part in any verdict",
+    }
+    shown = {outcome.method for outcome in outcomes}
+    return [f"{name} is not in the paper. It {notes[name]}." for name in notes if name in shown]
 
 
 def qualifier_notes(outcomes: list[Outcome]) -> list[str]:

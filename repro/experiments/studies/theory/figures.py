@@ -25,13 +25,8 @@ _SIFT: dict[str, Any] = {
 
 
 def _label(regularizer: str | None) -> str:
-    return (
-        "None"
-        if regularizer is None
-        else "Angle"
-        if regularizer == "angle"
-        else regularizer.upper()
-    )
+    names = {None: "None", "angle": "Angle", "bounded dpp": "DPP-b."}
+    return names.get(regularizer, str(regularizer).upper())
 
 
 def _titles(fits: Fits) -> list[str]:

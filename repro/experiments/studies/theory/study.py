@@ -7,13 +7,13 @@ import numpy as np
 
 from repro.core import bounds
 from repro.core.features.kernels import Matrix
-from repro.core.regularizers import REGULARIZERS
+from repro.core.regularizers import BOUNDED_DPP
 from repro.core.sampling import stratified
 from repro.data.dataset import Dataset
 from repro.data.splits import generator
 from repro.estimators.kdml import KDML
 from repro.experiments.engine.jobs import Outcome, Result, Study, task
-from repro.experiments.methods.kdml import KDML_METHODS, PENALTIES, TOLERANCE, alpha_of, pair_count
+from repro.experiments.methods.kdml import KDML_METHODS, TOLERANCE, alpha_of, pair_count
 from repro.experiments.methods.method import median_kernel
 from repro.experiments.profiles import Context
 from repro.experiments.render.tables import (
@@ -45,18 +45,18 @@ def _then_measure(study: Study) -> Study:
     extra = len(_STRENGTHS) - 1 if sweeps else 0
     more = {"fractions": _FRACTIONS, "strengths": _STRENGTHS if sweeps else ()}
     fits = len(_FRACTIONS) + extra
-    return instead_of_scoring(study, measure_gaps, lambda *_: more, fits, 1.5 + extra)
+    return instead_of_scoring(study, measure_gaps, lambda *_: [more], fits, 1.5 + extra)
 
 
 @task("measure_gaps")
 def measure_gaps(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     """Fits at the chosen settings on ever more rows and, for LDD, at other α on all of them."""
     parts, chosen = load_parts(dataset, split, settings), settings["chosen"]
-    n_rows, name = len(parts.y), _METHODS[method].regularizer
+    n_rows, row = len(parts.y), _METHODS[method]
     alpha = alpha_of(chosen, n_rows)
     model = KDML(
         chosen["n_components"],
-        regularizer=name if name in (None, *REGULARIZERS) else PENALTIES[name].penalty,
+        regularizer=BOUNDED_DPP.penalty if row.penalty is BOUNDED_DPP else row.regularizer,
         gamma=chosen.get("gamma") or chosen["width"] * median_kernel(parts.X).gamma,
         representation="rtr",
         threshold=0.0,
@@ -157,7 +157,8 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         "Rotating the functions to their singular vectors changes no distance and makes s(F) zero, "
         "so s(F) describes the solver's path and not the metric. The last column is the bound of "
         "the same metric after that rotation.",
-        "DPP rewards large norms without limit, so its figures can reflect the iteration cap.",
+        "DPP rewards large norms without limit, so its figures reflect where it was stopped. Its "
+        "bounded form does not.",
         _lemma_note(cases),
         *(map(dataset_note, datasets)),
         *failure_notes(outcomes),

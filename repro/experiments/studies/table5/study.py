@@ -17,7 +17,9 @@ from repro.experiments.profiles import Context
 from repro.experiments.render.plots import LOOKS, figure
 from repro.experiments.render.tables import (
     Line,
+    by_cell,
     cell_text,
+    dataset_note,
     datasets_of,
     failure_notes,
     published,
@@ -25,6 +27,7 @@ from repro.experiments.render.tables import (
     write_table,
 )
 from repro.experiments.studies.retrieval import load_parts
+from repro.experiments.studies.table5 import frontier
 
 
 class Size(NamedTuple):
@@ -52,16 +55,16 @@ def convergence(dataset: Dataset, split: int, method: str, settings: dict[str, A
     parts, row = load_parts(dataset, split, settings), _METHODS[method]
 
     def solve(solver: str, max_iter: int) -> Result:
-        curve, started = [], time.perf_counter()
+        curve, started = [], time.thread_time()
         kernel = median_kernel(parts.X)
         basis = Basis(kernel, row.representation, settings["n_features"], solver=solver)
         recipe = paper_recipe(row.penalty, settings | {"max_iter": max_iter}, len(parts.y))
 
         def note(_: Any, value: float) -> None:
-            curve.append([round(time.perf_counter() - started, 4), round(value, 7)])
+            curve.append([round(time.thread_time() - started, 4), round(value, 7)])
 
         solution = Fitter(parts.X, Classes(parts.y), 1).fit(basis, recipe, callback=note).solution
-        seconds = time.perf_counter() - started
+        seconds = time.thread_time() - started
         return {
             "seconds": seconds,
             "objective": solution.objective,
@@ -82,7 +85,7 @@ def plan(context: Context) -> list[Study]:
         "tol": TOLERANCE,
         "max_iter": MAX_ITER,
     }
-    return [
+    timed = [
         Study(
             [
                 Job(
@@ -91,7 +94,7 @@ def plan(context: Context) -> list[Study]:
                     split,
                     name,
                     shared | {"alpha": _alpha(name)},
-                    revision=3,
+                    revision=4,
                     fits=2,
                     seconds=_seconds(name, size),
                     alone=True,
@@ -102,6 +105,7 @@ def plan(context: Context) -> list[Study]:
         for dataset in context.datasets("retrieval")
         for split in range(size.repeats)
     ]
+    return timed + frontier.plan(context)
 
 
 def _seconds(method: str, size: Size) -> float:
@@ -117,17 +121,24 @@ def _alpha(method: str) -> float:
 
 
 def render(context: Context, outcomes: list[Outcome]) -> str:
+    solvers = [each for each in outcomes if each.method in _METHODS]
+    sizes = [each for each in outcomes if each.method not in _METHODS]
+    parts = (_write_solvers, solvers), (frontier.render, sizes)
+    return "\n\n".join(write(context, own) for write, own in parts if own)
+
+
+def _write_solvers(context: Context, outcomes: list[Outcome]) -> str:
     size, datasets = SIZES[context.profile.name], datasets_of(outcomes)
     paper = {(line["method"], line["dataset"]): line["hours"] for line in published("table5")}
     columns = list(dict.fromkeys(column for _, column in paper))
-    rows, lines = [], []
-    for method in _METHODS:
+    rows, lines, cells = [], [], by_cell(outcomes)
+    for method in dict.fromkeys(outcome.method for outcome in outcomes):
         for solver, solver_name in _SOLVER_NAMES.items():
             row = [method, solver_name]
             for dataset in datasets:
-                cell = [
-                    each for each in outcomes if each.method == method and each.dataset is dataset
-                ]
+                if not (cell := cells.get((method, dataset.name))):
+                    row.append("not run")
+                    continue
                 lines.append(_describe(cell, solver) | {"rows": size.rows})
                 row.append(cell_text(lines[-1], 2) + ("†" if lines[-1]["capped"] else ""))
             rows.append(
@@ -135,15 +146,17 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
             )
     alphas = ", ".join(f"{_alpha(name):g} for {name[5:8]}" for name in list(_METHODS)[:3])
     notes = [
-        f"Profile: {context.profile.name}. Seconds on one thread, with no other job running, from "
-        f"the raw rows until the solver stops by itself at tol = {TOLERANCE:g}, about 1% of the "
-        "objective's height above its floor (ADMM's constraints must also hold to 1%). "
+        f"Profile: {context.profile.name}. CPU seconds on one thread, with no other job running, "
+        f"from the raw rows until the solver stops by itself at tol = {TOLERANCE:g}, about 1% of "
+        "the objective's height above its floor (ADMM's constraints must also hold to 1%). "
         f"† stopped at {MAX_ITER} iterations. The CSV holds the objectives reached.",
-        f"Mean ± deviation over {size.repeats} subsamples of at most {size.rows:,} training rows. "
+        f"Mean ± deviation over up to {max(map(len, cells.values()))} subsamples of at most "
+        f"{size.rows:,} training rows. "
         f"K = {size.n_components}, {size.n_features} Fourier features, γ by the median rule, "
         f"and α = {alphas}. "
-        "RFF approximates the kernel, so its objective is not the same problem as RTR's.",
-        *(f"{dataset.title}: {dataset.note}" for dataset in datasets),
+        "RFF approximates the kernel, so its objective is not the same problem as RTR's, and "
+        "its precision is not RTR's either: the claim is judged from the table below.",
+        *map(dataset_note, datasets),
         "Published figures are the paper's own, in hours, on all rows and on its hardware.",
         *failure_notes(outcomes),
     ]

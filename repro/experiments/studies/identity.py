@@ -1,0 +1,134 @@
+"""Why the regularisers act as they do: each again, pulling G towards ``c·I`` in place of I."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from repro.core.search import Settings, best_settings, climb
+from repro.data.dataset import Dataset
+from repro.experiments.engine.jobs import Outcome, Result, Study, task
+from repro.experiments.methods.kdml import KDML_METHODS, SharedFits, alpha_axis, alpha_of
+from repro.experiments.methods.method import SLACK
+from repro.experiments.profiles import Context
+from repro.experiments.render.plots import LOOKS, figure
+from repro.experiments.render.tables import (
+    Line,
+    dataset_note,
+    datasets_of,
+    failure_notes,
+    write_table,
+)
+from repro.experiments.studies.retrieval import instead_of_scoring, load_parts, tuned_studies
+
+MULTIPLES = (1, 10, 100, 1000, 10_000)
+# The power of G that each penalty grows with. SHN pulls towards 0, and is the reference.
+_DEGREES = {"KDML-SHN": 1, "KDML-SFN-RTR": 2, "KDML-VND-RTR": 1, "KDML-LDD-RTR": 1}
+_METHODS = {method.name: method for method in KDML_METHODS if method.name in _DEGREES}
+_SPECTRUM = {"least_eigenvalue": 0, "median_eigenvalue": 0.5, "top_eigenvalue": 1}
+
+
+@task("pull_towards")
+def pull_towards(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
+    """Choose α again for this target, and score the test rows."""
+    own, chosen, multiple = _METHODS[method].penalty, settings["chosen"], settings["multiple"]
+    assert own is not None
+    penalty = own.towards(multiple or 1, _DEGREES[method])
+    if multiple > 1 or "alpha" not in chosen:
+        inner = load_parts(dataset, split, settings | {"fold": [0, settings["folds"]]})
+        fits, axis = SharedFits(*inner[:3], "rtr"), alpha_axis(own)
+        near = alpha_of(chosen, len(inner.y))
+        axis = replace(axis, start=min(axis.widened(), key=lambda each: abs(np.log(each / near))))
+        trials = climb(
+            {"alpha": axis}, lambda at: inner.precision(fits.embed(penalty, chosen | at)), SLACK
+        )
+        chosen = chosen | best_settings(trials, SLACK)
+    parts = load_parts(dataset, split, settings)
+    fits = SharedFits(*parts[:3], "rtr")
+    fit = fits.fit(penalty, chosen)
+    scores = parts.scores(fits.embedded(fit))
+    spectrum = np.linalg.eigvalsh(fit.problem.gram(fit.solution.functions))
+    return {
+        "multiple": multiple,
+        "alpha": chosen["alpha"],
+        "precision": scores["precision"],
+        "among_test": scores["among_test"],
+        **{name: float(np.quantile(spectrum, share)) for name, share in _SPECTRUM.items()},
+        "converged": fit.solution.converged,
+    }
+
+
+def plan(context: Context) -> list[Study]:
+    profile = replace(context.profile, splits=1)
+
+    def pulled(study: Study) -> Study:
+        multiples = (0,) if study.methods == ("KDML-SHN",) else MULTIPLES
+        jobs: list[Settings] = [{"multiple": each, "folds": profile.folds} for each in multiples]
+        searched = len(jobs) - 1
+        cost = len(jobs) + 1.5 * searched
+        return instead_of_scoring(study, pull_towards, lambda *_: jobs, 1 + 5 * searched, cost)
+
+    datasets = context.datasets("retrieval")
+    return list(map(pulled, tuned_studies(profile, datasets, list(_METHODS.values()))))
+
+
+def render(context: Context, outcomes: list[Outcome]) -> str:
+    datasets = datasets_of(outcomes)
+    lines = [
+        {"method": outcome.method, "dataset": dataset.title} | result
+        for dataset in datasets
+        for outcome in outcomes
+        for result in outcome.results
+        if outcome.dataset.name == dataset.name and "multiple" in result
+    ]
+    _plot(context, [dataset.title for dataset in datasets], lines)
+    rows = [
+        [
+            line["dataset"],
+            line["method"],
+            f"{line['multiple']:,}",
+            f"{line['alpha']:.2g}",
+            ", ".join(f"{line[name]:.2g}" for name in _SPECTRUM),
+            f"{line['precision']:.1f}" + "†" * (not line["converged"]),
+            f"{line['among_test']:.1f}",
+        ]
+        for line in lines
+    ]
+    header = ["Dataset", "Method", "c", "α", "G's least, median and top eigenvalue"]
+    header += ["From training rows", "Among test rows"]
+    notes = [
+        "This study is ours. The paper's regularisers pull G towards I, which is c = 1. Where G's "
+        "eigenvalues lie far above c, the pull is mostly towards 0: LDD then acts as SHN does, and "
+        "VND and SFN as penalties on size that weigh the largest directions most. Only a c among "
+        "the eigenvalues also lifts the small ones, as near-orthogonality is meant to.",
+        f"Profile: {context.profile.name}. Test precision@10 (%) on the first split alone, with "
+        "Table 2's width and K, and α chosen again for each c on the validation rows. No c is "
+        "chosen for any other table. † did not converge.",
+        *map(dataset_note, datasets),
+        *failure_notes(outcomes),
+    ]
+    title = "Pulling G towards c·I"
+    return write_table(context.out, "identity", title, header, rows, notes, lines, labels=2)
+
+
+def _plot(context: Context, titles: list[str], lines: list[Line]) -> None:
+    caption = "The first split. Below: G's median eigenvalue, in a band from its least to its top."
+    with figure(context.out, "identity_curves", len(titles), lines, 2, caption) as axes:
+        for (top, bottom), title in zip(axes.T, titles, strict=True):
+            for name, method in _METHODS.items():
+                own = [line for line in lines if (line["method"], line["dataset"]) == (name, title)]
+                if not own:
+                    continue
+                look, keys = LOOKS[method.regularizer], ("precision", *_SPECTRUM)
+                level, least, median, most = ([line[key] for line in own] for key in keys)
+                if name == "KDML-SHN":
+                    top.axhline(level[0], linestyle="--", color=look["color"], label=name)
+                    continue
+                top.plot(MULTIPLES, level, label=name, **look)
+                bottom.plot(MULTIPLES, median, **look)
+                bottom.fill_between(MULTIPLES, least, most, color=look["color"], alpha=0.12, lw=0)
+            bottom.plot(MULTIPLES, MULTIPLES, ":", color="black", label="c")
+            top.set(title=title, xscale="log")
+            bottom.set(xscale="log", yscale="log", xlabel="c")
+        axes[0, 0].set_ylabel("test precision@10 (%)")
+        axes[1, 0].set_ylabel("eigenvalues of G")

@@ -1,0 +1,1 @@
+"""Table 5: what each representation and solver costs in time."""

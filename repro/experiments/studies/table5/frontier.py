@@ -1,0 +1,207 @@
+"""Precision against time: one regulariser on RTR, RFF and Nyström features, at several sizes."""
+
+import time
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.ticker import LogLocator, NullFormatter
+from scipy.sparse import issparse, vstack
+
+from repro.core.sampling import with_classmates
+from repro.core.search import Settings, best_settings, climb
+from repro.data.dataset import Dataset
+from repro.data.splits import generator, split_rows
+from repro.experiments.engine.jobs import Job, Outcome, Result, Start, Study, task
+from repro.experiments.methods.kdml import PENALTIES, SharedFits, alpha_axis
+from repro.experiments.methods.method import SLACK, Embedded, width_axis
+from repro.experiments.methods.registry import METHODS
+from repro.experiments.profiles import PROFILES, Context, Profile
+from repro.experiments.render.plots import figure
+from repro.experiments.render.tables import (
+    Line,
+    by_cell,
+    cell_text,
+    datasets_of,
+    failure_notes,
+    summarise,
+    write_table,
+)
+from repro.experiments.studies.retrieval import GALLERIES, Parts, load_parts, shape_of
+
+
+class Size(NamedTuple):
+    rows: int
+    n_components: int
+    splits: int
+
+
+class Curve(NamedTuple):
+    representation: str
+    shares: tuple[float, ...]  # of the training rows: those fitted, the landmarks or the features
+    look: dict[str, str]
+
+
+SIZES = {"quick": Size(600, 20, 3), "full": Size(2400, 100, 5), "paper": Size(8000, 200, 5)}
+CURVES = {
+    "RTR": Curve("rtr", (1 / 8, 1 / 4, 1 / 2, 1), {"color": "#0072B2", "marker": "o"}),
+    "RFF": Curve("rff", (1 / 8, 1 / 2, 2, 8), {"color": "#D55E00", "marker": "D"}),
+    "Nystroem": Curve(
+        "nystroem", (1 / 16, 1 / 8, 1 / 4, 1 / 2), {"color": "#009E73", "marker": "^"}
+    ),
+}
+_ROW = METHODS["KDML-VND-RTR"]
+_PENALTY = PENALTIES["vnd"]
+_QUERIES = 2000
+
+
+class _Fits:
+    """At one size. However few rows are fitted, all the training rows are the gallery."""
+
+    def __init__(self, parts: Parts, method: str, share: float) -> None:
+        representation, self._cut = CURVES[method].representation, len(parts.y)
+        self.size = max(4, round(share * self._cut))
+        fitted = self.size if representation == "rtr" else None
+        rows = with_classmates(parts.y, fitted, generator("frontier"))
+        both = (vstack if issparse(parts.X) else np.vstack)([parts.X, parts.queries])
+        self._fits = SharedFits(parts.X[rows], parts.y[rows], both, representation)
+
+    def timed(self, settings: Settings) -> tuple[Embedded, float]:
+        started = time.thread_time()
+        fit = self._fits.fit(_PENALTY, settings | {"n_features": self.size})
+        seconds, both = time.thread_time() - started, self._fits.embedded(fit)
+        train, queries = np.split(both.queries, [self._cut])
+        return both._replace(train=train, queries=queries), seconds
+
+
+@task("tune_at_size")
+def tune_at_size(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
+    parts = load_parts(dataset, split, settings)
+    fits = _Fits(parts, method, settings["share"])
+    axes = {"alpha": alpha_axis(_PENALTY)} | width_axis(PROFILES["full"])
+    trials = climb(axes, lambda at: parts.precision(fits.timed(settings["fixed"] | at)[0]), SLACK)
+    return {"chosen": settings["fixed"] | best_settings(trials, SLACK)}
+
+
+@task("time_at_size")
+def time_at_size(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
+    parts, chosen = load_parts(dataset, split, settings), settings["chosen"]
+    _Fits(parts, method, 1 / 8).timed(chosen | {"max_iter": 1})  # loading code is not timed
+    fits = _Fits(parts, method, settings["share"])
+    embedded, seconds = fits.timed(chosen)
+    scores = parts.scores(embedded)
+    result = {key: scores[key] for key, _ in GALLERIES.values()}
+    return result | {"size": fits.size, "seconds": seconds, "converged": embedded.converged}
+
+
+def plan(context: Context) -> list[Study]:
+    datasets = context.datasets("retrieval")
+    return [
+        study
+        for method in CURVES
+        for dataset in datasets
+        for study in _studies(context.profile, dataset, method)
+    ]
+
+
+def _studies(profile: Profile, dataset: Dataset, method: str) -> list[Study]:
+    """Each size is tuned on the first split, and timed on all."""
+    size, searches, timings = SIZES[profile.name], [], []
+    rows = len(split_rows(dataset, 0, size.rows)[0])
+    fixed = {"n_components": size.n_components, "max_iter": _ROW.fixed(profile)["max_iter"]}
+    for share in CURVES[method].shares:
+        fitted, width = (
+            (share * rows, {}) if method == "RTR" else (rows, {"n_features": share * rows})
+        )
+        shape = shape_of(dataset, profile)._replace(rows=int(fitted))
+        seconds = _ROW.seconds(shape, fixed | width) + 0.5
+        own = {"rows": [size.rows, _QUERIES], "share": share}
+        tuning = own | {"fold": [0, profile.folds], "fixed": fixed}
+        timings.append(Job(time_at_size, dataset, 0, method, own, _ROW.revision, 1, seconds, True))
+        searches.append(
+            Job(tune_at_size, dataset, 0, method, tuning, _ROW.revision, 10, 5 * seconds)
+        )
+
+    def study(split: int) -> Study:
+        jobs = [replace(job, split=split) for job in timings]
+
+        def tuned(results: list[Result]) -> list[Job]:
+            pairs = zip(jobs, results, strict=True)
+            return [replace(job, settings=job.settings | result) for job, result in pairs]
+
+        return Study(jobs, start=Start(searches, tuned))
+
+    return list(map(study, range(size.splits)))
+
+
+def best(outcome: Outcome, gallery: str) -> float:
+    return max(result[GALLERIES[gallery][0]] for result in outcome.results)
+
+
+def seconds_to(outcome: Outcome, gallery: str, level: float) -> float:
+    """The time to reach a precision, between the sizes that beat all faster ones, in log time."""
+    times, levels = list[float](), list[float]()
+    for result in sorted(outcome.results, key=lambda result: result["seconds"]):
+        if not levels or result[GALLERIES[gallery][0]] > levels[-1]:
+            times.append(max(result["seconds"], 1e-4))
+            levels.append(result[GALLERIES[gallery][0]])
+    return float(np.exp(np.interp(level, levels, np.log(times))))
+
+
+def render(context: Context, outcomes: list[Outcome]) -> str:
+    size, datasets, rows, lines = SIZES[context.profile.name], datasets_of(outcomes), [], []
+    for dataset in datasets:
+        done = [each for each in outcomes if each.dataset.name == dataset.name and not each.error]
+        for (method, _), cell in by_cell(done).items():
+            for place, result in enumerate(cell[0].results):
+                seconds, *levels = (
+                    _summary(cell, place, key) for key in ("seconds", "precision", "among_test")
+                )
+                names = dataset.title, method, f"{result['size']:,}"
+                rows.append([*names, cell_text(seconds, 2), *map(cell_text, levels)])
+                lines.append(
+                    levels[0]
+                    | {"size": result["size"], "seconds": seconds["mean"]}
+                    | {"among_test_mean": levels[1]["mean"], "among_test_std": levels[1]["std"]}
+                    | {"converged": _summary(cell, place, "converged")["mean"]}
+                )
+    _plot(context, [dataset.title for dataset in datasets], lines)
+    notes = [
+        f"KDML with VND and K = {size.n_components}, by L-BFGS to convergence, on subsamples of at "
+        f"most {size.rows:,} training and {_QUERIES:,} test rows. The size is the number of rows "
+        "that RTR is fitted on, of Fourier features, or of landmarks. All training rows are the "
+        "gallery. Each size has its own α and width, chosen on the first split's validation rows.",
+        "Times are CPU seconds of one thread, from the raw rows to the fitted functions. The loss "
+        "on all pairs costs every representation the same, and the balance may differ with more "
+        "rows.",
+        *failure_notes(outcomes),
+    ]
+    header = ["Dataset", "Features", "Size", "Seconds", "From training rows", "Among test rows"]
+    title = "Table 5, continued: time and precision@10 (%) at several sizes"
+    return write_table(context.out, "table5_sizes", title, header, rows, notes, lines, labels=2)
+
+
+def _summary(cell: list[Outcome], place: int, key: str) -> Line:
+    return summarise(cell, lambda outcome: outcome.results[place][key])
+
+
+def _plot(context: Context, titles: list[str], lines: list[Line]) -> None:
+    caption = f"Profile: {context.profile.name}. Means over splits; each point has its size by it."
+    with figure(context.out, "table5_precision", len(titles), lines, caption=caption) as (axes,):
+        for panel, title in zip(axes, titles, strict=True):
+            for name, curve in CURVES.items():
+                own = [line for line in lines if (line["method"], line["dataset"]) == (name, title)]
+                points = [(line["seconds"], line["mean"]) for line in own]
+                if points:
+                    panel.plot(*np.transpose(points), label=name, **curve.look)
+                style = {
+                    "textcoords": "offset points",
+                    "fontsize": 6.5,
+                    "color": curve.look["color"],
+                }
+                for line, point in zip(own, points, strict=True):
+                    panel.annotate(f"{line['size']:,}", point, (3, -7), **style)
+            panel.set(title=title, xscale="log", xlabel="seconds")
+            panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+            panel.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+        axes[0].set_ylabel("test precision@10 (%)")

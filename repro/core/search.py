@@ -82,25 +82,32 @@ def climb(
 ) -> list[Trial]:
     """Step along one axis at a time, until no step on any gains more than ``slack``.
 
-    After a move the earlier axes come first again, so the cheap ones belong in front. The choice
-    is ``best_settings(trials, slack)``, and all its neighbours are among the trials.
+    After a move the earlier axes come first again, so the cheap ones belong in front. The first
+    is followed for as long as the score rises at all, since small gains add up on a long slope.
+    The choice is ``best_settings(trials, slack)``, and all its neighbours are among the trials.
     """
     trials: list[Trial] = []
 
-    def attempt(settings: Settings) -> Settings:
+    def scored(settings: Settings) -> float:
         if all(settings != tried for tried, _ in trials):
             trials.append((settings, score(settings)))
-        return best_settings(trials, slack)
+        return next(value for tried, value in trials if tried == settings)
 
-    best, pending = attempt({name: axis.first for name, axis in axes.items()}), list(axes)
+    best, names = {name: axis.first for name, axis in axes.items()}, list(axes)
+    scored(best)
+    pending = list(names)
     while pending:
         name = pending.pop(0)
         values = axes[name].widened()
         for step in (1, -1):
-            while 0 <= (place := values.index(best[name]) + step) < len(values):
-                if (found := attempt(best | {name: values[place]})) == best:
+            here = best
+            while 0 <= (place := values.index(here[name]) + step) < len(values):
+                last, here = here, here | {name: values[place]}
+                rose = scored(here) > scored(last)
+                if (found := best_settings(trials, slack)) != best:
+                    best, pending = found, list(names)
+                if here != best and not (rose and name == names[0]):
                     break
-                best, pending = found, list(axes)
     return trials
 
 

@@ -26,10 +26,11 @@ def total(costs: Iterable[Cost]) -> Cost:
 def execute(
     task: Task, dataset: Dataset, split: int, method: str, settings: dict[str, Any]
 ) -> tuple[Result, float]:
-    started = time.perf_counter()
+    """The result, and the CPU seconds that it took."""
+    started = time.thread_time()
     with blas_threads(1), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a search tries poor settings on purpose
-        return task(dataset, split, method, settings), time.perf_counter() - started
+        return task(dataset, split, method, settings), time.thread_time() - started
 
 
 class Run:

@@ -43,7 +43,7 @@ _METHODS = {method.name: method for method in KDML_METHODS}
 _ALPHAS = {
     "KDML": [0.0],
     "KDML-SHN": decades(-9, -5, 0.5).values,
-    "KDML-SFN-RTR": decades(-14, -8, 0.5).values,
+    "KDML-SFN-RTR": decades(-13, -7, 0.5).values,
     "KDML-LDD-RTR": decades(-9, -5, 0.5).values,
     MAIN: decades(-11, -4.5, 0.5).values,
 }

@@ -19,7 +19,7 @@ _ANGLE_SMOOTHING = 1e-6
 @dataclass(frozen=True)
 class Regularizer:
     penalty: Callable[[np.ndarray], Penalty]
-    # log₁₀ of the first and last α that a search for KDML starts with; it widens as needed.
+    # log₁₀ of the least and the greatest α that usually suit KDML; a search widens as needed.
     alpha_range: tuple[float, float] = (-8, -5)
     # The step in A, as a map of D's eigenvalues, given α and ρ.
     proximal: Callable[[np.ndarray, float, float], np.ndarray] | None = None
@@ -130,7 +130,7 @@ REGULARIZERS = {
     "shn": Regularizer(_shn, (-8, -5), only_length=True, least=0),
     "dpp": Regularizer(_dpp, (-6, -3), needs_full_rank=True),
     "angle": Regularizer(_angle, (-3, 0)),
-    "sfn": Regularizer(_sfn, (-11, -8), _sfn_step, least=0),
+    "sfn": Regularizer(_sfn, (-12, -8), _sfn_step, least=0),
     "vnd": Regularizer(_vnd, (-9, -6), _vnd_step, least=-1),
     "ldd": Regularizer(_ldd, (-8, -5), _ldd_step, needs_full_rank=True, least=1),
 }

@@ -150,8 +150,7 @@ def kdml_costs(shape: Shape, settings: Settings) -> tuple[float, float]:
 def alpha_axis(penalty: Regularizer) -> Axis:
     """Half decades. Precision falls off steeply above the best α and slowly below, so start low."""
     first, last = penalty.alpha_range
-    start = first if penalty is REGULARIZERS["sfn"] else first + 1
-    return replace(decades(first - 2, last, 0.5), start=rounded(10**start))
+    return replace(decades(first - 2, last, 0.5), start=rounded(10 ** (first + 1)))
 
 
 def kdml_method(name: str, regularizer: str | None, representation: str = "rtr") -> KdmlMethod:

@@ -154,6 +154,7 @@ def test_pairs_and_triplets(repro):
         found = repro.table("transform m.npz new.csv")[["z1", "z2"]]
         np.testing.assert_allclose(found, twin.transform(QUERIES), atol=1e-3)
         assert scores(repro, f"new.csv --{option} asked.csv")[measure] > 0.8
+        assert scores(repro, "new.csv --label kind -k 2")["precision@2"] > 0.8  # among themselves
         assert repro("predict m.npz new.csv") == 1
         assert "--gallery FILE --label COLUMN" in repro.err
     assert repro(f"{FIT} --label kind --triplets known.csv") == 0  # the labels only vote

@@ -6,16 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from repro.data.files.model import Model
+from repro import load, save
 from tests.cli.shell import COLUMNS, NEW, SETTINGS, TRAIN
-
-
-def load(path, pipeline):
-    return Model.read(path).pipeline()
-
-
-def save(pipeline, path):
-    pipeline.model.write(path)
 
 
 def mixed(table):

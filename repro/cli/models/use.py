@@ -53,10 +53,10 @@ class Job:
     def whole(self) -> Rows:
         return Rows.read(self.model, self.file, self.roles)
 
-    def search(self, among_themselves: bool = True) -> Search:
-        """A model without rows of its own has the file's rows search each other, if it may."""
-        unaided = among_themselves and not self.galleries and self.model.gallery is None
-        own = unaided or any(same_file(self.file, each) for each in self.galleries)
+    def search(self, unaided: bool) -> Search:
+        """Rows that the model leaves ``unaided`` search each other, if there is no gallery."""
+        named = (same_file(self.file, each) for each in self.galleries)
+        own = any(named) if self.galleries else unaided
         searched = {self.file: self.whole} if own else {}
         for position, path in enumerate(self.galleries):
             if not any(same_file(path, other) for other in searched):
@@ -131,7 +131,7 @@ def predict(
                 "--pairs takes no -k, --probabilities, --top, --reject or --gallery"
             )
         return job.write(_pair_columns, whole=True)
-    search = job.search(among_themselves=False)
+    search = job.search(unaided=False)
     search.read_labels()
 
     def results(rows: Rows) -> Piece:
@@ -171,7 +171,7 @@ def _pair_columns(rows: Rows) -> Piece:
 
 
 def neighbors(job: Job, asked: int | None) -> None:
-    search = job.search()
+    search = job.search(unaided=job.model.gallery is None)
     search.read_labels(needed=False)
     k, gallery, files = search.usable_k(asked, NEIGHBORS), search.gallery, None
     if len(search.searched) > 1:  # their rows may have the same ids
@@ -201,7 +201,7 @@ def evaluate(job: Job, k: int | None, reject: float | None) -> None:
             scores = evaluation.relation_scores(rows, relations, k)
         else:
             rows.read_weights(job.roles.weight)
-            search = job.search()
+            search = job.search(unaided=job.model.gallery is None or not job.model.can_answer)
             search.read_labels()
             scores = evaluation.label_scores(search, rows, k, reject)
         values = np.round(list(scores.values()), 6)

@@ -49,7 +49,8 @@ def read_rows(path: str | os.PathLike[str], roles: Roles, more: Collection[str] 
             f"it has {listing(given.columns)}"
         )
     taken = {name: given.columns[name] for name in (*labels, *others) if name}
-    return replace(table, columns=table.columns | taken, labels_in=(*labels,))
+    columns = table.columns | taken
+    return replace(table, columns=columns, labels_in=(*labels,), labels_from=given.source)
 
 
 def positions_of(asking: Table, column: str, table: Table, id_column: str | None) -> np.ndarray:

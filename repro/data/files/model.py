@@ -44,6 +44,11 @@ class Model:
         return is_classifier(self.estimator) or is_regressor(self.estimator)
 
     @property
+    def can_answer(self) -> bool:
+        """By its own rule, or by a vote among labelled rows."""
+        return self.has_own_rule or (self.gallery is not None and self.gallery.labels is not None)
+
+    @property
     def metric(self) -> Any:
         """The estimator, or the metric inside a classifier or regressor."""
         return getattr(self.estimator, "metric_", self.estimator)

@@ -31,8 +31,7 @@ def _estimator_has(name: str) -> Any:
 
 
 def _can_answer(self: "ModelPipeline") -> bool:
-    gallery = self.model.gallery
-    return self.model.has_own_rule or (gallery is not None and gallery.labels is not None)
+    return self.model.can_answer
 
 
 def _has_probabilities(self: "ModelPipeline") -> bool:

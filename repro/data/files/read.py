@@ -110,7 +110,7 @@ def _read_text(
 ) -> Iterator[Table]:
     encoding = options.encoding or text.detect_encoding(stream, source)
     lines, size = partial(text.lines_of, stream, source, encoding), stream.seek(0, os.SEEK_END)
-    filled = (line.strip() for line in lines() if not line.startswith("```"))
+    filled = (line.strip() for line in lines() if not line.startswith(records.COMMENTS))
     first, separator = next(filter(None, filled), ""), ""
     if first.startswith(("<?xml", "<!DOCTYPE", "<html")):
         raise DataError(f"{source} holds XML or a web page; save the table as CSV")

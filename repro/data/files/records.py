@@ -15,6 +15,7 @@ from repro.data.files import pieces
 from repro.data.files.opening import Stream, damage_reported
 from repro.data.files.table import LISTS, Table, as_texts, check_columns, clean_name
 
+COMMENTS = ("```", "#", "//")  # among JSON Lines
 _INDEX = "is the index of a DataFrame (--id carries it through)"
 
 
@@ -66,7 +67,7 @@ def read_json_lines(lines: Iterable[str], source: str) -> Iterator[Table]:
     rows = (
         (number, _record(line, f"{source}, row {number}"), len(line))
         for number, line in enumerate(lines, start=1)
-        if line.strip() and not line.startswith("```")
+        if line.strip() and not line.startswith(COMMENTS)
     )
     for batch in pieces.batches(rows, lambda row: (len(row[1]), row[2])):
         numbers, records, _ = zip(*batch, strict=True)

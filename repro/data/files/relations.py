@@ -23,7 +23,8 @@ def read_relations(roles: Roles, rows: Table, id_column: str | None) -> Relation
         raise DataError("pass --pairs or --triplets, and not both")
     if (path := roles.pairs or roles.triplets) is None:
         return None
-    table = _read(path, roles, {*map(str, rows.names_of_rows(id_column).tolist())})
+    ids = {*map(str, rows.names_of_rows(id_column).tolist())}
+    table = _read(path, roles, ids)
     names = [name for name in table.columns if name not in table.no_features]
     verdict = None
     if roles.triplets:
@@ -33,6 +34,8 @@ def read_relations(roles: Roles, rows: Table, id_column: str | None) -> Relation
         verdict = next(filter(None, map(table.find, (*_VERDICTS, "label", "y"))), None)
         verdict = verdict or (names[2] if len(names) == 3 else None)
         names = [name for name in names if name != verdict]
+        if verdict and len(names) > 2:  # the others are notes
+            names = [name for name in names if ids.issuperset(table.text(name))]
         needed = "two columns of ids, and may have a third that says whether they are similar"
     if len(names) != (3 if roles.triplets else 2):
         raise DataError(f"{table.source} needs {needed}; it has {listing(table.columns)}")

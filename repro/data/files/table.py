@@ -55,6 +55,7 @@ class Table:
     typed: frozenset[str] = frozenset()  # a workbook's columns whose numbers we spelt ourselves
     no_features: dict[str, str] = field(default_factory=dict)  # columns, and the reason for each
     labels_in: tuple[str, ...] = ()  # the columns of labels that another file gave
+    labels_from: str = ""  # that file
     file: File | None = None  # if this is one of several pieces
     before: int = 0  # the number of rows in earlier pieces
     share: float = 1.0  # of the file that had been read by the end of this piece

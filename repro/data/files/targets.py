@@ -58,6 +58,11 @@ class Target:
                 f"say with --label which column of {table.source} holds the labels; "
                 f"it has {listing(table.columns)}{table.header_hint()}"
             )
+        if not asked and (absent := [name for name in names if not table.find(name)]):
+            raise DataError(
+                f"{table.source} has no column named {absent[0]!r}; say with --label which holds "
+                f"the labels, among {listing(table.columns)}{table.header_hint()}"
+            )
         if self.kind != "classes":
             return resolve(table, names)
         if len(names) > 1:
@@ -73,6 +78,8 @@ class Target:
 
         Classes are text, several labels are a 0/1 matrix, and one number a row is a vector.
         """
+        if table.labels_from:
+            table = replace(table, source=f"{table.labels_from}, for {table.source}")
         columns, names = self.columns_in(table, asked), list(self.names)
         if self.kind == "classes":
             y = table.text(columns[0])
@@ -164,7 +171,8 @@ def read_flags(
     """1 for yes, 0 for no, and NaN for an empty cell."""
     cells, values = table.text(name).tolist(), {}
     for cell in dict.fromkeys(cells):
-        word = re.sub(r"^\+|[.,]0+(e\+00)?$", "", cell.casefold().replace("−", "-"))
+        readings = (numbers.parse_number(cell, mark) for mark in ".,")
+        word = next((as_text(value) for value in readings if value is not None), cell.casefold())
         if word not in yes and word not in no and not numbers.is_missing(word):
             problem = f"{cell[:40]!r} is neither yes nor no; write 1 or 0"
             raise table.error(cells.index(cell), name, problem)

@@ -146,7 +146,7 @@ def _ranking(outcomes: Sequence[Outcome], measure: str, ranked: bool) -> Iterato
                 "Method": texts((each.name for each in done), "name"),
                 f"{measure} (%)": bars(each.mean for each in done),
                 "Deviation": numbers((100 * each.std for each in done), ".1f"),
-                f"Accuracy of {VOTERS} (%)": numbers((100 * each.accuracy for each in done), ".1f"),
+                f"{VOTERS}-NN accuracy (%)": numbers((100 * each.accuracy for each in done), ".1f"),
                 "Time (s)": numbers((each.seconds for each in done), ".2f"),
                 "Settings on the first split": texts((each.settings for each in done), "detail"),
             }

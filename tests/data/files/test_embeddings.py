@@ -87,7 +87,7 @@ def test_json_lines():
         {"id": 2**63 + n, "embedding": row.tolist(), "meta": {"kind": kind, "ok": n < 1}}
         for n, (row, kind) in enumerate(zip(X, LABELS, strict=True))
     ]
-    path = written("\ufeff" + "\r\n\r\n".join(map(json.dumps, records)))
+    path = written("\ufeff# exported\n" + "\r\n\r\n".join(map(json.dumps, records)))
     rows = read_training_rows(path, Roles("meta.kind", "id"))
     np.testing.assert_array_equal(rows.raw, np.c_[X, [0, 1, 1, 1], [1, 0, 0, 0]])
     assert (rows.y.tolist(), rows.ids[1]) == (LABELS, str(2**63 + 1))

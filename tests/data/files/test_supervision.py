@@ -104,6 +104,7 @@ def test_refusals(read, columns, roles, message):
     [
         ("w,x\nz,y\n", None),
         ("left;right\nw;x\nz;y\n", None),
+        ("a,note,b,similar\nw,sure,x,1E+00\nz,,y,0.0\n", [True, False]),
         ("w x 1\nz y -1\n", [True, False]),
         ("Checked pairs\n\nsame,a,b\nyes,w,x\nNO,z,y\n", [True, False]),
         (",a,b,verdict\n0,w,x,similar\n1,z,y,dissimilar\n", [True, False]),

@@ -72,6 +72,11 @@ def test_a_switch_can_be_off(make, value, on):
     assert ("--long" in make("bench", f"LONG={value}")[1][-1]) == on
 
 
+def test_a_cell_is_passed_on(make):
+    call = make("identity", "METHODS=a,b", "DATASETS=c", "SPLITS=1")[1][-1]
+    assert call == "repro identity --profile quick --method a,b --dataset c --splits 1"
+
+
 def test_a_tilde_is_the_home_folder(make, tmp_path, monkeypatch):
     (tmp_path / "x").mkdir()
     seen = {}

@@ -50,3 +50,34 @@ def test_a_subsample_of_many_small_classes_keeps_whole_classes():
     assert set(np.bincount(y[train])) == {0, 20}
     assert set(y[test]) == set(y[train])
     assert train.max() < 4000 <= test.min()
+
+
+X, Y = np.arange(120).reshape(60, 2), np.arange(60) % 3
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"X": X.ravel()}, "X must be a matrix of numbers"),
+        ({"y": Y[1:]}, "one label for each of the 60 rows"),
+        ({"X": np.where(X == 7, np.nan, X)}, "NaN"),
+        ({"y": Y.astype(object)}, "Python objects"),
+        ({"y": np.arange(60)}, "two classes with several rows"),
+        ({"is_train": np.ones(60)}, "false for the others"),
+        ({"is_train": Y == 0}, "40 rows to train on"),
+    ],
+)
+def test_a_users_file_is_refused_with_the_cause(tmp_path, arrays, cause):
+    np.savez(tmp_path / "mine.npz", **{"X": X, "y": Y} | arrays)
+    with pytest.raises(DataError, match=f"mine.npz.*{cause}"):
+        registry.find(tmp_path, "retrieval")
+
+
+def test_a_users_file_may_fix_its_split_but_not_take_a_name(tmp_path):
+    labels, mask = np.array([b"a", b"b", b"c"])[Y, None], (np.arange(60) < 45).astype(int)
+    np.savez(tmp_path / "cars.npz", X=X, y=labels, is_train=mask)
+    (found,) = registry.find(tmp_path, "retrieval")
+    assert found.class_names == ("a", "b", "c")
+    assert list(split_rows(found, 3)[1]) == list(range(45, 60))
+    with pytest.raises(DataError, match="name of another dataset"):
+        registry.find(write_cars(tmp_path), "retrieval")

@@ -6,7 +6,7 @@ import pytest
 
 from repro.core.search import Axis, at_grid_end, best_settings, climb, decades
 from repro.experiments.engine.executors import InlineExecutor, LocalExecutor
-from repro.experiments.engine.jobs import Study
+from repro.experiments.engine.jobs import Start, Study
 from repro.experiments.engine.runner import Run
 from repro.experiments.engine.store import Store
 from repro.experiments.render.plots import figure
@@ -80,6 +80,37 @@ def test_the_search_widens_until_the_best_value_is_inside():
     trials = climb({"size": Axis([1, 2, 3], widen=False), "alpha": decades(-2, 0)}, score)
     assert best_settings(trials) == {"size": 3, "alpha": 100}
     assert at_grid_end(trials) == ["size"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_climb_ends_where_no_neighbour_gains_and_fits_nothing_twice(seed):
+    heights = np.random.default_rng(seed).random((7, 7)) + 0.2 * np.arange(7)
+    axes = dict.fromkeys("xy", Axis(range(7), widen=False))
+    trials = climb(axes, lambda at: heights[at["x"], at["y"]], 0.1)
+    x, y = best_settings(trials, 0.1).values()
+    near = [*heights[max(0, x - 1) : x + 2, y], *heights[x, max(0, y - 1) : y + 2]]
+    assert max(near) <= heights[x, y] + 0.1
+    assert len({repr(settings) for settings, _ in trials}) == len(trials)
+
+
+def test_a_climb_follows_a_ridge_and_a_slow_slope():
+    axes = dict.fromkeys("xy", Axis(range(20), widen=False, start=0))
+    ridge = climb(axes, lambda at: at["x"] + at["y"] - 0.4 * (at["x"] - at["y"]) ** 2, 0.1)
+    assert best_settings(ridge) == {"x": 19, "y": 19}
+    slope = climb(axes, lambda at: 0.04 * at["x"] - at["y"], 0.1)
+    assert best_settings(slope, 0.1) == {"x": 17, "y": 0}
+
+
+def test_a_study_waits_for_its_start_and_earlier_splits_go_first(tmp_path):
+    def following(results):
+        return [replace(job(results[0]["value"] + 1), split=1)]
+
+    later = Study([replace(job(0), split=1)], start=Start([job(1)], following))
+    run, finished = finish([Study([replace(job(7), split=2)]), later, study(5)], Store(tmp_path))
+    assert finished[-1].split > finished[0].split == 0
+    assert run.outcomes()[1].results == [{"value": 6}]
+    run, _ = finish([replace(later, start=Start([job("raise")], following))], Store(tmp_path))
+    assert "made-up failure" in run.outcomes()[0].error
 
 
 def test_names_stay_text_in_every_format(tmp_path):

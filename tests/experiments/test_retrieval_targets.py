@@ -7,16 +7,21 @@ import click
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 from repro import KDML
+from repro.cli.main import cli
 from repro.cli.running import run_targets
 from repro.data import tabular
 from repro.data.splits import split_rows
+from repro.experiments.engine.jobs import Outcome
 from repro.experiments.methods.method import Method
-from repro.experiments.methods.registry import METHODS
+from repro.experiments.methods.registry import METHODS, ROWS
 from repro.experiments.profiles import PROFILES, Context
 from repro.experiments.render.tables import published
-from repro.experiments.studies import retrieval, table2, table3, table5
+from repro.experiments.studies import retrieval, table3, table4
+from repro.experiments.studies.table5 import frontier
+from repro.experiments.studies.table5 import study as table5
 from tests.experiments.miniature import write_cars, write_r52
 from tests.experiments.tiny import TINY
 
@@ -25,9 +30,10 @@ from tests.experiments.tiny import TINY
 def run(tmp_path, monkeypatch):
     monkeypatch.setitem(PROFILES, "quick", TINY)
     monkeypatch.setitem(table5.SIZES, "quick", table5.Size(50, 20, 3, 1))
+    monkeypatch.setitem(frontier.SIZES, "quick", frontier.Size(60, 3, 1))
 
-    def run_target(name, dry_run=False):
-        run_targets([name], "quick", tmp_path / "data", tmp_path / "out", None, 1, dry_run)
+    def run_target(name, dry_run=False, **part):
+        run_targets([name], "quick", tmp_path / "data", tmp_path / "out", None, 1, dry_run, **part)
         return None if dry_run else pd.read_csv(tmp_path / "out" / f"{name}.csv")
 
     return run_target
@@ -38,11 +44,15 @@ def test_table2_has_the_papers_rows_and_a_second_run_fits_nothing(run, tmp_path,
     run("table2", dry_run=True)
     assert "fits in" in capsys.readouterr().out
     assert not (tmp_path / "out").exists()
-    table = run("table2")
-    assert list(table["method"]) == [
-        *dict.fromkeys(line["method"] for line in published("table2")),
+    table = run("table2", splits=1)
+    papers = list(dict.fromkeys(line["method"] for line in published("table2")))
+    assert [name for name in table["method"] if name in papers] == papers
+    assert set(table["method"]) - set(papers) == {
+        "LDA",
+        "KDML-DPP-bounded",
         "KRR",
-    ]
+        "KDML-auto (ours)",
+    }
     scores = table.set_index("method")["mean"]
     assert scores["KDML-VND-RTR"] > scores["EUC"] > 25
     text = (tmp_path / "out" / "table2.md").read_text("utf-8")
@@ -51,7 +61,7 @@ def test_table2_has_the_papers_rows_and_a_second_run_fits_nothing(run, tmp_path,
         for part in ("Cars (ResNet-50)", "Published: Cars", "37.8", "Profile: quick", "Gallery")
     )
     capsys.readouterr()
-    pd.testing.assert_frame_equal(run("table2"), table)
+    pd.testing.assert_frame_equal(run("table2", splits=1), table)
     assert "nothing to fit" in capsys.readouterr().err
 
 
@@ -60,10 +70,9 @@ def test_a_failed_cell_says_so_and_the_rest_stand(run, tmp_path, monkeypatch):
         raise RuntimeError("made-up failure")
 
     write_cars(tmp_path / "data")
-    monkeypatch.setitem(METHODS, "KRR", replace(METHODS["KRR"], estimator=broken))
-    monkeypatch.setattr(table2, "METHODS", {name: METHODS[name] for name in ("EUC", "KRR")})
+    monkeypatch.setitem(ROWS, "KRR", replace(METHODS["KRR"], estimator=broken))
     with pytest.raises(click.ClickException, match="failed"):
-        run("table2")
+        run("table2", methods=["EUC", "KRR"])
     assert list(pd.read_csv(tmp_path / "out" / "table2.csv")["mean"].notna()) == [True, False]
     assert "made-up failure" in (tmp_path / "out" / "table2.md").read_text("utf-8")
 
@@ -80,32 +89,36 @@ def test_table1_counts_the_data(run, tmp_path):
     ]
 
 
-def test_table3_follows_its_curves(run, tmp_path, monkeypatch):
+def test_table3_follows_its_curves(run, tmp_path):
     write_cars(tmp_path / "data")
-    monkeypatch.setitem(PROFILES, "quick", replace(TINY, splits=1))
-    table = run("table3").set_index("method")["mean"]
-    curves = pd.read_csv(tmp_path / "out" / "table3_precision.csv")
-    enough = curves[curves["mean"] >= curves.groupby("method")["mean"].transform("max") - 0.5]
-    assert len(table) == 10
-    assert table.to_dict() == enough.groupby("method")["functions"].min().to_dict()
+    table = run("table3", methods=["KDML", "KDML-VND-RTR", "KDML-SFN-RFF"], splits=1)
+    table, curves = table.set_index("method"), pd.read_csv(tmp_path / "out/table3_precision.csv")
+    best = curves.groupby("method")["mean"].transform("max")
+    for column, level in ("mean", best - 0.5), ("matches_kdml", best[0]):
+        enough = curves[curves["mean"] >= level].groupby("method")["functions"].min()
+        assert table[column].dropna().to_dict() == enough.to_dict()
+    assert len(table) == 3
 
 
 def test_table3_takes_the_searched_size_from_the_search():
     study = retrieval.tuned_studies(TINY, [tabular.uci("wine")], [METHODS["KDML-SFN-RTR"]])[0]
     search = study.jobs[0]
     results = [search.task(search.dataset, 0, search.method, search.settings)]
-    job = table3._with_sizes(study, TINY).then(results)
+    (job,) = table3._with_sizes(study, TINY).then(results)
     assert [size for size, _ in job.settings["known"]] == [TINY.n_components]
     reused, refitted = (
         job.task(job.dataset, 0, job.method, job.settings | change)["precision"]
         for change in ({}, {"known": []})
     )
-    assert reused == pytest.approx(refitted, abs=1e-4)
+    assert reused[-1] == pytest.approx(refitted[-1], abs=1e-4)
 
 
 def test_figure1_has_five_curves(run, tmp_path):
     write_cars(tmp_path / "data")
-    curves = run("figure1").groupby("method")["mean"]
+    points = run("figure1")
+    curves = points.groupby("method")["mean"]
+    assert np.diff(np.log10(points["alpha"].tail(5))) == pytest.approx(0.5, abs=0.01)
+    assert points["std"].max() > 0
     assert len(curves) == 5
     assert curves.max()["KDML-SHN"] > curves.min()["KDML-SHN"]
     assert (tmp_path / "out" / "figure1.pdf").read_bytes().startswith(b"%PDF")
@@ -115,12 +128,24 @@ def test_the_size_needed_is_the_smallest_within_half_a_point():
     assert table3.needed({"sizes": [5, 10, 20, 50], "precision": [70, 79.4, 79.5, 80]}) == 20
 
 
-def test_table4_picks_its_classes_by_size(run, tmp_path, monkeypatch):
+def test_table4_picks_its_classes_by_size_and_pools_the_rare(run, tmp_path, monkeypatch):
     write_r52(tmp_path / "data")
     monkeypatch.setitem(PROFILES, "quick", replace(TINY, max_train=None, splits=1))
-    table = run("table4")
-    assert table["method"].nunique() == 15
-    assert list(table["class"][:8]) == [f"topic{label}" for label in (0, 1, 2, 4, 5, 6, 7, 8)]
+    table = run("table4", methods=["KDML"])
+    assert list(table["class"]) == [f"topic{label}" for label in (0, 1, 2, 4, 5, 6, 7, 8)]
+    context = Context(PROFILES["quick"], tmp_path / "data", tmp_path)
+    studies = table4.plan(context)
+    assert len(studies) == 15
+    assert table4.groups(studies[0].dataset, context.profile)["rare"] == [4, 5, 6, 7, 8, 9]
+    assert len(pd.read_csv(tmp_path / "out" / "table4_pooled.csv").dropna(subset="mean")) == 4
+
+
+def test_the_long_tail_keeps_every_test_row(tmp_path):
+    whole = tabular.cars(write_cars(tmp_path, 400) / "cars")
+    tail = tabular.with_long_tail(whole)
+    parts, thinned = (retrieval.load_parts(each, 0, {"rows": []}) for each in (whole, tail))
+    np.testing.assert_array_equal(thinned.queries, parts.queries)
+    assert sorted(np.bincount(thinned.y)) == [6, 13, 28, 60]
 
 
 def test_table5_times_both_solvers_to_a_like_objective(run, tmp_path):
@@ -128,6 +153,38 @@ def test_table5_times_both_solvers_to_a_like_objective(run, tmp_path):
     objectives = run("table5").pivot(index="method", columns="solver", values="objective")
     assert objectives.shape == (6, 2)
     np.testing.assert_allclose(objectives["admm"], objectives["lbfgs"], rtol=0.01)
+    sizes = pd.read_csv(tmp_path / "out" / "table5_sizes.csv").groupby("method")["size"].max()
+    assert sizes.to_dict() == {"RTR": 60, "RFF": 480, "Nystroem": 30}
+
+
+def test_the_time_to_a_precision_skips_sizes_that_are_slower_and_worse():
+    points = [{"seconds": at, "precision": level} for at, level in ((1, 50), (2, 40), (4, 60))]
+    outcome = Outcome(None, 0, "RFF", points)
+    times = [frontier.seconds_to(outcome, "training", level) for level in (30, 55, 60)]
+    assert times == pytest.approx([1, 2, 4])
+
+
+def test_a_larger_multiple_lifts_the_spectrum(run, tmp_path):
+    write_cars(tmp_path / "data")
+    table = run("identity", methods=["KDML-SHN", "KDML-LDD-RTR"])
+    assert list(table["multiple"]) == [0, 1, 10, 100, 1000, 10_000]
+    assert table["least_eigenvalue"].iloc[-1] > 10 * table["least_eigenvalue"][1]
+
+
+def test_draws_of_an_official_split_differ_in_their_validation_rows_alone(tmp_path):
+    profile = replace(PROFILES["full"], sizes=(2, 4), n_components=4)
+    cars = tabular.cars(write_cars(tmp_path) / "cars")
+    studies = retrieval.tuned_studies(profile, [cars], [METHODS["KDML-VND-RTR"]])
+    held_out = [retrieval.validation_rows(cars, s.split, s.jobs[0].settings)[1] for s in studies]
+    assert len({rows.tobytes() for rows in held_out}) == 5
+    best, second = ({"alpha": alpha, "width": 3.0, "n_components": 2} for alpha in (1e-6, 1e-7))
+    results = [{"trials": [(second, 50), (best, 60)]}]
+    assert len({tuple(job.key for job in study.then(results)) for study in studies}) == 1
+    assert [job.settings["chosen"]["alpha"] for job in studies[0].then(results)] == [1e-7, 1e-6]
+    assert [job.key for job in studies[4].start.after] == [studies[0].jobs[0].key]
+    (later,) = studies[4].start.jobs(results)
+    assert (later.split, later.settings["start"]) == (4, best)
+    assert later.settings["axes"][-1][:2] == ["n_components", [2]]
 
 
 def test_the_search_never_sees_a_test_row():
@@ -160,10 +217,17 @@ def test_a_row_without_a_minimum_is_scored_along_one_run():
     )
     fixed = {"n_components": 3, "width": 1.0, "max_iter": 16}
     trials = parts.tune(row, fixed, {})
-    assert [settings["max_iter"] for settings, _ in trials] == [1, 2, 3, 4, 6, 8, 11, 16]
+    assert [settings["max_iter"] for settings, _ in trials] == [4, 6, 8, 11, 16]
     embed = row.embedder(parts.X, parts.y, parts.queries)
     for settings, score in trials:
         assert score == pytest.approx(parts.precision(embed(fixed | settings)), abs=1e-4)
+
+
+def test_a_run_is_given_up_at_twice_its_best_point_unless_folds_are_averaged():
+    parts = retrieval.load_parts(tabular.uci("wine"), 0, {"rows": [None, None]})
+    for patient, last in (False, 16), (True, 64):
+        scorer = METHODS["KDML"].scorer(*parts[:3], lambda _: 50.0, patient)
+        assert scorer({"n_components": 3, "max_iter": 64})[-1][0] == {"max_iter": last}
 
 
 def test_the_paper_profile_declares_the_whole_protocol(tmp_path):
@@ -176,31 +240,33 @@ def test_the_paper_profile_declares_the_whole_protocol(tmp_path):
     assert fits == [11_550, 115_500]
 
 
-def test_the_report_judges_what_is_stored_and_names_what_is_not(run, tmp_path):
-    def report():
-        run_targets([], "quick", tmp_path / "data", tmp_path / "out", None, 1, False, report=True)
-
-    write_cars(tmp_path / "data")
-    with pytest.raises(ValueError, match="no finished experiment"):
-        report()
-    for name in ("table3", "table5", "figure1"):
-        run(name)
-    stored = {path: path.read_bytes() for path in (tmp_path / "out" / "records").iterdir()}
-    report()
-    page = (tmp_path / "out" / "README.md").read_text("utf-8")
-    assert all(
-        part in page for part in ("middle λ", "RFF is faster", "(figure1.png)", "`make table2` has")
-    )
-    assert {path: path.read_bytes() for path in (tmp_path / "out" / "records").iterdir()} == stored
-    (tmp_path / "out" / "records" / "sweep.jsonl").unlink()
-    with pytest.raises(ValueError, match="has results of figure1"):
-        report()
-    assert (tmp_path / "out" / "README.md").read_text("utf-8") == page
-
-
 def test_a_dry_run_counts_a_shared_job_once(run, tmp_path, capsys):
     write_cars(tmp_path / "data")
     run_targets(["table2", "table3"], "quick", tmp_path / "data", tmp_path / "out", None, 1, True)
     first, second, both = map(int, re.findall(r"in (\d+) jobs", capsys.readouterr().out))
-    assert second == 10 * TINY.splits  # the sweeps of K, without the searches before them
+    assert second == 11 * TINY.splits  # the sweeps of K, without the searches before them
     assert both == first + second
+
+
+def test_a_cell_is_named_in_any_case_and_a_wrong_name_lists_the_right_ones(run, tmp_path):
+    write_r52(write_cars(tmp_path / "data"))
+    folders = "--data", tmp_path / "data", "--out", tmp_path / "out", "--workers", 1
+    cell = "--method", "euc, krr,", "--dataset", "Cars", "--splits", 1
+    assert CliRunner().invoke(cli, list(map(str, ["table", 2, *folders, *cell]))).exit_code == 0
+    table = pd.read_csv(tmp_path / "out" / "table2.csv")
+    assert table[["method", "splits"]].values.tolist() == [["EUC", 1], ["KRR", 1]]
+    with pytest.raises(ValueError, match="no dataset 'birds' here; choose from r52, cars"):
+        run("table2", datasets=["birds"])
+    with pytest.raises(ValueError, match="no method 'KRR' here; choose from KDML, "):
+        run("table3", methods=["KRR"])
+
+
+def test_a_users_file_is_a_column(run, tmp_path):
+    iris = tabular.uci("iris")
+    write_cars(tmp_path / "data")
+    np.savez(tmp_path / "data" / "my|set.npz", X=iris.features.X, y=np.array([*"abc"])[iris.y])
+    np.savez(tmp_path / "data" / "model.npz", header=[1])
+    with pytest.warns(UserWarning, match="model.npz is left out"):
+        table = run("table2", methods=["EUC"])
+    assert list(table["dataset"]) == ["Cars (ResNet-50)", "my|set"]
+    assert table["mean"][1] > 85

@@ -9,15 +9,35 @@ from repro.data import tabular
 from repro.data.splits import split_rows
 from repro.experiments.engine.jobs import Outcome, pack
 from repro.experiments.methods.registry import METHODS
-from repro.experiments.profiles import PROFILES, Context
-from repro.experiments.report.page import judge
-from repro.experiments.report.verdicts import HOLDS, REVERSED, UNCLEAR, paired
+from repro.experiments.profiles import PROFILES
+from repro.experiments.report.scores import Scores
+from repro.experiments.report.summary import judge
+from repro.experiments.report.verdicts import HOLDS, REVERSED, UNCLEAR, paired, stable
 
 
-def test_the_interval_covers_a_true_zero_about_95_times_in_100():
-    rng = np.random.default_rng(0)
-    verdicts = [paired(rng.standard_normal(80)).verdict() for _ in range(60)]
-    assert 53 <= verdicts.count(UNCLEAR) < 60
+@pytest.mark.parametrize(("rows", "splits"), [(1, 0), (1, 0.3), (0.1, 1)])
+def test_the_interval_covers_a_true_zero_however_rows_and_splits_vary(rows, splits):
+    rng, items, draws = np.random.default_rng(0), np.tile(np.arange(80), 5), np.arange(400) // 80
+
+    def differences():
+        return rows * rng.standard_normal(80)[items] + splits * rng.standard_normal(5)[draws]
+
+    verdicts = [paired(differences(), items, draws).verdict() for _ in range(600)]
+    assert 0.925 < verdicts.count(UNCLEAR) / 600 < 0.975
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "expected"), [(4, 1, True), (4, 4.5, False), (-1, -9, False)]
+)
+def test_a_verdict_is_stable_if_no_runner_up_changes_it(ours, theirs, expected):
+    def values(*levels):
+        return {name: np.full(9, level) for name, level in zip("ab", levels, strict=True)}
+
+    assert (
+        stable(Scores(values(5, 0), runner_ups=values(ours, theirs)).beats_each("a", "b"))
+        is expected
+    )
+    assert stable(Scores(values(5, 0)).beats_each("a", "b")) is None
 
 
 def test_an_item_tested_in_many_splits_counts_once():
@@ -30,7 +50,7 @@ def test_two_repeats_decide_nothing():
     assert paired(np.array([5.0, 6.0])).verdict() == UNCLEAR
 
 
-def test_made_up_records_get_their_known_verdicts(tmp_path):
+def test_made_up_records_get_their_known_verdicts():
     dataset, profile = tabular.digits(), replace(PROFILES["quick"], splits=1)
     queries = len(split_rows(dataset, 0)[1])
     levels = {name: 60 if name.endswith(("RTR", "RFF")) else 50 for name in METHODS}
@@ -40,13 +60,17 @@ def test_made_up_records_get_their_known_verdicts(tmp_path):
     def scores(name):  # the first rivals differ from ours by noise with a mean of about 0
         return np.full(queries, levels[name]) + noise * (name in ("PCCA", "KDML-SFN-RTR"))
 
-    outcomes = [Outcome(dataset, 0, name, [{"per_query": pack(scores(name))}]) for name in METHODS]
-    lines = judge({"table2": outcomes}, Context(profile, tmp_path, tmp_path))
-    assert [(line["verdict"], line["against"]) for line in lines] == [
+    def result(name):  # among the test rows, all methods are level
+        return {"per_query": pack(scores(name)), "per_query_among_test": pack(np.ones(queries))}
+
+    outcomes = [Outcome(dataset, 0, name, [result(name)]) for name in METHODS]
+    lines = judge({"table2": outcomes}, profile)
+    assert [line["verdict"] for line in lines[1::2]] == [*[UNCLEAR] * 3, HOLDS, UNCLEAR]
+    assert [(line["verdict"], line["against"]) for line in lines[::2]] == [
         (HOLDS, "KDML"),
         (REVERSED, "KDML-DPP"),
         (UNCLEAR, "KDML-SFN-RTR"),
         (HOLDS, "RTR"),
         (UNCLEAR, "PCCA"),
     ]
-    assert lines[1]["mean"] == pytest.approx(-10, abs=0.1)
+    assert lines[2]["mean"] == pytest.approx(-10, abs=0.1)

@@ -86,7 +86,7 @@ class Run:
                     costs |= {job.key: Cost(1, job.fits, job.seconds) for job in study.jobs}
                 if study.then:
                     cost = Cost(1, study.then_fits, study.then_seconds)
-                    costs[study.jobs[0].key, cost] = cost
+                    costs[study.jobs[0].key, study.split, cost] = cost
         return costs
 
     def remaining(self) -> Cost:

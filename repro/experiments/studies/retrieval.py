@@ -162,10 +162,11 @@ class _Tuning:
         def following(results: list[Result]) -> list[Job]:
             return self._searches(split, best_settings(trials_of(results), SLACK))
 
-        follows = split > 0 and not self.profile.exhaustive
+        follows, finals = split > 0 and not self.profile.exhaustive, 1 + self.method.runner_up
+        if follows and all(axis.once for axis in self.axes.values()):  # nothing is left to search
+            return Study(self._searches(0), then, finals, finals * typical.seconds, draw=split)
         start = Start(self._searches(0), following) if follows else None
         searches = self._searches(split, self.first if follows else None)
-        finals = 1 + self.method.runner_up
         return Study(searches, then, finals, finals * typical.seconds, start)
 
     def _final(self, split: int, chosen: Settings) -> Job:

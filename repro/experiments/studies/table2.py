@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from repro.experiments.engine.jobs import Outcome, Study
 from repro.experiments.methods.registry import ROWS, SELF_TUNING
 from repro.experiments.profiles import Context, Profile
 from repro.experiments.render.tables import Line, grid_end_notes, summarise, write_scores
+from repro.experiments.studies.ladders import ladder_notes
 from repro.experiments.studies.retrieval import protocol_notes, slack_of, trials_of, tuned_studies
 
 
@@ -20,15 +22,17 @@ def plan(context: Context) -> list[Study]:
 
 def render(context: Context, outcomes: list[Outcome]) -> str:
     profile = context.profile
+    laddered = set(product(ladder_notes(profile, outcomes), ("n_pairs", "n_components")))
+    ends = ((outcome, name) for outcome in outcomes for name in _ends(profile, outcome))
     notes = [
         *protocol_notes(profile, outcomes),
         kdml_note(profile),
         *added_rows_notes(outcomes),
         "The CSV also holds retrieval among the test rows, and the chosen settings.",
-        *qualifier_notes(outcomes),
+        *size_notes(profile, outcomes),
         *grid_end_notes(
             "In some split, the best value was at an end of its grid",
-            ((outcome, name) for outcome in outcomes for name in _ends(profile, outcome)),
+            ((each, name) for each, name in ends if (each.method, name) not in laddered),
         ),
     ]
     title = "Table 2: retrieval precision@10 (%)"
@@ -84,6 +88,7 @@ def added_rows_notes(outcomes: list[Outcome]) -> list[str]:
     notes = {
         "KDML-DPP-bounded": "takes the determinant of the functions' cosines, so that it is "
         "bounded below and does not reward length. Its iterations are chosen as plain KDML's are",
+        "LDA": "is linear discriminant analysis, as a check on the linear learners",
         "KRR": "is kernel ridge regression onto the labels",
         SELF_TUNING.name: "is this package's KDML() with no setting given. It tunes itself, with "
         "our additions to the method, and takes no part in any verdict",
@@ -92,15 +97,16 @@ def added_rows_notes(outcomes: list[Outcome]) -> list[str]:
     return [f"{name} is not in the paper. It {notes[name]}." for name in notes if name in shown]
 
 
-def qualifier_notes(outcomes: list[Outcome]) -> list[str]:
-    """What cost forced on each method, by dataset."""
+def size_notes(profile: Profile, outcomes: list[Outcome]) -> list[str]:
+    """Where each method stopped adding directions and pairs, or else what cost forced on it."""
     found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for outcome in outcomes:
         if outcome.split == 0 and not outcome.error and outcome.results[-1]["qualifier"]:
             found[outcome.method][outcome.results[-1]["qualifier"]].append(outcome.dataset.name)
-    return [
-        f"{method}: "
+    forced = {
+        method: f"{method}: "
         + "; ".join(f"{text} ({', '.join(names)})" for text, names in texts.items())
         + "."
         for method, texts in found.items()
-    ]
+    }
+    return list((forced | ladder_notes(profile, outcomes)).values())

@@ -22,7 +22,7 @@ from repro.experiments.render.tables import (
     write_table,
 )
 from repro.experiments.studies.retrieval import GALLERIES, K, protocol_notes, tuned_studies
-from repro.experiments.studies.table2 import added_rows_notes, kdml_note, qualifier_notes
+from repro.experiments.studies.table2 import added_rows_notes, kdml_note, size_notes
 
 FREQUENT, INFREQUENT = 3, 5
 
@@ -62,7 +62,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         *protocol_notes(profile, outcomes),
         kdml_note(profile),
         *added_rows_notes(outcomes),
-        *qualifier_notes(outcomes),
+        *size_notes(profile, outcomes),
         *failure_notes(outcomes),
     ]
     first = [each for each in outcomes if each.dataset is outcomes[0].dataset]

@@ -150,8 +150,8 @@ def _write_solvers(context: Context, outcomes: list[Outcome]) -> str:
         f"from the raw rows until the solver stops by itself at tol = {TOLERANCE:g}, about 1% of "
         "the objective's height above its floor (ADMM's constraints must also hold to 1%). "
         f"† stopped at {MAX_ITER} iterations. The CSV holds the objectives reached.",
-        f"Mean ± deviation over up to {max(map(len, cells.values()))} subsamples of at most "
-        f"{size.rows:,} training rows. "
+        f"Mean ± deviation over subsamples of at most {size.rows:,} training rows, "
+        f"{max(map(len, cells.values()))} of them. "
         f"K = {size.n_components}, {size.n_features} Fourier features, γ by the median rule, "
         f"and α = {alphas}. "
         "RFF approximates the kernel, so its objective is not the same problem as RTR's, and "

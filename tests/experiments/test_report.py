@@ -1,0 +1,91 @@
+"""The report: from records alone, of a part of the results, and beside a fuller one."""
+
+import shutil
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+from repro.cli.running import run_targets
+from repro.experiments.engine.jobs import Outcome
+from repro.experiments.engine.selection import finished_part
+from repro.experiments.profiles import PROFILES
+from tests.experiments.miniature import write_cars
+from tests.experiments.tasks import IRIS
+from tests.experiments.tiny import TINY
+
+ROWS = ["KDML", "KDML-SHN", "KDML-SFN-RTR", "KDML-VND-RTR", "KDML-LDD-RTR"]
+
+
+def make(names, data, out, **part):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(PROFILES, "quick", replace(TINY, max_train=None))
+        run_targets(names, "quick", data, out, None, 1, False, not names, **part)
+
+
+def pages(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("made")
+    data = write_cars(folder / "data")
+    make(["table2"], data, folder / "out", methods=ROWS)
+    make(["table4"], data, folder / "out", methods=ROWS, datasets=["cars-long-tail"], splits=1)
+    make([], data, folder / "out")
+    return folder
+
+
+def test_the_records_alone_give_the_same_files(made, tmp_path):
+    shutil.copytree(made / "out" / "records", tmp_path / "records")
+    make([], tmp_path / "no data", tmp_path)
+    assert pages(tmp_path) == pages(made / "out")
+    assert pages(tmp_path / "records") == pages(made / "out" / "records")
+
+
+def test_it_opens_with_a_grid_says_what_is_missing_and_repeats_no_note(made):
+    page = (made / "out" / "README.md").read_text("utf-8")
+    opening = page.partition("\n## ")[0]
+    assert all(part in opening for part in ("partial", "| VND and LDD beat SFN", "(summary.png)"))
+    assert "long tail: Tsang" in page
+    assert "1 of the 2 splits" in page
+    assert "`make table5`: everything" in page
+    notes = [line for line in page.splitlines() if line.startswith("- ")]
+    assert len(notes) == len(set(notes))
+    assert page.count("Stanford Cars, as") == 1
+    verdicts = pd.read_csv(made / "out" / "verdicts.csv")
+    assert verdicts["gallery"].value_counts().to_dict() == {"training": 4, "test": 4}
+    assert verdicts["stable"].dtype == bool
+
+
+def test_less_never_replaces_a_report(made, tmp_path, capsys):
+    out = shutil.copytree(made / "out", tmp_path / "out")
+    with pytest.raises(ValueError, match="reports on cars, with jobs left"):
+        make(["table2"], tmp_path / "no data", out)
+    make(["table2"], tmp_path / "no data", out, methods=ROWS[:2])
+    assert len(pd.read_csv(out / "part" / "table2.csv")) == 2
+    make([], made / "data", out, methods=ROWS[:1], datasets=["cars"])
+    assert "stays as it is" in capsys.readouterr().err
+    assert "KDML-SHN, KDML-DPP" in (out / "part" / "README.md").read_text("utf-8")
+    (out / "records" / "retrieve.jsonl").unlink()
+    with pytest.raises(ValueError, match="no finished experiment"):
+        make([], made / "data", out)
+    assert pages(out) == pages(made / "out")
+
+
+def test_a_page_of_the_release_counts_as_fuller(made, tmp_path):
+    shutil.copytree(made / "out" / "records", tmp_path / "records")
+    (tmp_path / "README.md").write_text("findings")
+    make([], made / "data", tmp_path, methods=ROWS[:1], datasets=["cars"])
+    assert pages(tmp_path) == {"README.md": b"findings"}
+
+
+def test_the_finished_part_has_the_same_splits_for_every_method():
+    done = {"a": (0, 1, 2), "b": (0, 2), "c": (1, 2)}
+    outcomes = [
+        Outcome(IRIS, split, method, error=None if split in splits else "not run")
+        for method, splits in done.items()
+        for split in range(3)
+    ]
+    assert [(each.method, each.split) for each in finished_part(outcomes)] == [("a", 0), ("b", 0)]

@@ -14,8 +14,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from repro.core.features.kernels import Matrix, dense
-from repro.core.features.maps import FeatureMap, LandmarkMap
+from repro.core.features.kernels import OF_DISTANCES, Matrix, dense
+from repro.core.features.maps import FeatureMap, LandmarkMap, first_part
 from repro.core.labels import as_labels, encode_labels
 from repro.core.metrics import NEGLIGIBLE
 from repro.ops._threads import thread_count
@@ -51,7 +51,7 @@ POSITIVE = Rule("a positive number", lambda value: _is_number(value) and value >
 NON_NEGATIVE = Rule("a number of at least 0", lambda value: _is_number(value) and value >= 0)
 COUNT = Rule("a positive integer", lambda v: isinstance(v, Integral) and POSITIVE.allows(v))
 
-_DECAYING = ("rbf", "laplacian", "chi2")
+_DECAYING = (*OF_DISTANCES, "chi2")
 _ROWS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
@@ -196,7 +196,9 @@ def warn_if_collapsed(
 
 
 def _too_narrow(feature_map: FeatureMap, X: Matrix) -> bool:
-    if not isinstance(feature_map, LandmarkMap) or feature_map.kernel.name not in _DECAYING:
+    feature_map = first_part(feature_map)
+    inner = getattr(feature_map, "inner", feature_map)
+    if not isinstance(inner, LandmarkMap) or inner.kernel.name not in _DECAYING:
         return False
     values = feature_map.project(X[:: max(1, X.shape[0] // 32)], None, 1)
     return bool(np.any(values < 1e-12) and np.all((values < 1e-12) | (values > 1 - 1e-3)))

@@ -11,9 +11,13 @@ from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from repro.core.features.kernels import Matrix, resolve_kernel
-from repro.core.features.maps import REPRESENTATIONS
-from repro.core.kdml.fit import SOLVERS, Fit, Fitter
+from repro.core.features.inputs import UNMAPPED
+from repro.core.features.kernels import OF_DISTANCES, Matrix, resolve_kernel
+from repro.core.features.maps import REPRESENTATIONS, first_part
+from repro.core.kdml.beside import Beside
+from repro.core.kdml.final import Finished, again, finish, remembered
+from repro.core.kdml.fit import SOLVERS
+from repro.core.kdml.survey.regressions import importances
 from repro.core.kdml.training import Training
 from repro.core.kdml.tuning import HeldOut, Request, Tuned, tune
 from repro.core.kdml.workspace import Basis
@@ -40,7 +44,7 @@ from repro.ops._threads import blas_threads
 
 _FEATURES = 2048
 _CHOSEN = ("n_components", "alpha", "gamma", "threshold", "normalize")
-_SPACE = ("kernel", "validation")  # every choice depends on these
+_SPACE = ("kernel", "input_metric", "validation")  # every choice depends on these
 _PENALTY = ("regularizer", "n_components", "gamma", "threshold", "representation", "n_features")
 _REGULARIZER = Rule(
     f"{one_of(None, *REGULARIZERS).description} or a function of G",
@@ -58,17 +62,23 @@ class KDML(KernelEmbedding):
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The number of functions, K. It is capped at the rank of the features.
+        The number of functions, K. It is capped at the rank of the features. "auto" may also keep
+        up to 512 directions of the input beside them.
     regularizer : str, callable or None, default="sfn"
         The penalty on G: "sfn", "vnd", "ldd", "shn", "dpp" or "angle". A function takes G and
         returns the penalty's value and its gradient in G; a model with one cannot be saved.
     alpha : float or "auto", default="auto"
         The penalty's weight: the paper's λ over the number of pairs. "auto" chooses it for a
         short fit.
-    kernel : str or callable, default="rbf"
-        One of scikit-learn's kernel names, "precomputed", or a function of two rows.
+    kernel : str or callable, default="auto"
+        One of scikit-learn's kernel names, "precomputed", a function of two rows, or "exponential",
+        which is ``exp(−γ‖x − y‖)``. "auto" chooses among "rbf", "exponential" and "laplacian", and
+        is "rbf" once ``gamma`` is given.
     gamma : float or "auto", default="auto"
-        The kernel's width.
+        The kernel's width. "auto" may average fits with several kernels and widths.
+    input_metric : {"auto", "diagonal", "full", None}, default="auto"
+        What is learned before one of those three kernels: a weight for each column, or a linear
+        map of all. "auto" also tries the columns' roots, and is None once ``gamma`` is given.
     representation : {"auto", "rtr", "rff", "nystroem"}, default="auto"
         The exact kernel ("rtr"), Fourier features or landmarks. "auto" is exact up to 20,000
         rows, and takes landmarks beyond.
@@ -104,9 +114,17 @@ class KDML(KernelEmbedding):
     Attributes
     ----------
     n_components_ : int
-        The number of functions.
+        The number of columns in the embedding.
+    kernel_ : str or callable
+        The kernel. Where fits are averaged, this and the other settings, ``gram_`` and
+        ``objective_`` describe the best of them.
     gamma_ : float or None
         The kernel's width, if it has one.
+    input_metric_ : str or None
+        The form of the metric on the input.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share in the change of the fitted functions over the rows. Where ``gamma`` and
+        the metric were not searched, it is only its share in the rows' variance. They sum to 1.
     alpha_ : float
         The penalty's weight.
     threshold_ : float
@@ -118,14 +136,14 @@ class KDML(KernelEmbedding):
     target_ : str
         What it learned from: "classes", "multilabel", "continuous", "pairs" or "triplets".
     trials_ : list of dict
-        The settings that were tried, each with its held-out ``"score"``.
+        The settings that were tried, each with its held-out ``"score"``. The last were chosen.
     objective_ : float
         The objective where the solver stopped.
     n_iter_ : int
         The number of iterations; a start that is kept as it is counts as 1.
     converged_ : bool
         Whether the fit met ``tol``. A short fit seldom does, and is not meant to.
-    gram_ : ndarray of shape (n_components, n_components)
+    gram_ : ndarray of shape (K, K)
         The functions' inner products, G.
     coef_ : ndarray
         The functions' coefficients, a column for each.
@@ -154,18 +172,21 @@ class KDML(KernelEmbedding):
     gamma_: float | None
     trials_: list[dict[str, Any]]
     calibration_: tuple[float, float] | None  # the slope and intercept of the log-odds
+    beside_: Beside | None
+    _average: dict[str, Any] | None  # the last fit's regressions, if that is all it was
     _asked: dict[str, Any]  # of the last fit: what its choices depended on
 
     _state = (
         *KernelEmbedding._state,
         *("gamma_", "alpha_", "threshold_", "normalize_", "representation_", "trials_"),
         *("mean_", "gram_", "objective_", "n_iter_", "converged_", "calibration_", "_asked"),
-        "target_",
+        *("target_", "kernel_", "input_metric_", "feature_importances_", "beside_", "_average"),
     )
     _rules: ClassVar = {
         "n_components": AUTO | COUNT,
         "regularizer": _REGULARIZER,
         "alpha": AUTO | NON_NEGATIVE,
+        "input_metric": one_of("auto", None, "diagonal", "full"),
         "gamma": AUTO | POSITIVE,
         "representation": one_of(*REPRESENTATIONS),
         "n_features": AUTO | COUNT,
@@ -185,8 +206,9 @@ class KDML(KernelEmbedding):
         *,
         regularizer: str | Callable[[np.ndarray], tuple[float, np.ndarray]] | None = "sfn",
         alpha: float | str = "auto",
-        kernel: Any = "rbf",
+        kernel: Any = "auto",
         gamma: float | str = "auto",
+        input_metric: str | None = "auto",
         representation: str = "auto",
         n_features: int | str = "auto",
         threshold: float | str = "auto",
@@ -206,6 +228,7 @@ class KDML(KernelEmbedding):
         self.alpha = alpha
         self.kernel = kernel
         self.gamma = gamma
+        self.input_metric = input_metric
         self.representation = representation
         self.n_features = n_features
         self.threshold = threshold
@@ -370,8 +393,8 @@ class KDML(KernelEmbedding):
         embedding = super()._embed(X)
         if self.normalize_:
             embedding -= self.mean_
-            return unit_rows(embedding)
-        return embedding
+            embedding = unit_rows(embedding)
+        return embedding if self.beside_ is None else self.beside_.added(embedding, X, self.n_jobs)
 
     def _fit_and_hold_out(
         self, X: ArrayLike, y: ArrayLike, groups: Any = None, sample_weight: Any = None
@@ -389,7 +412,13 @@ class KDML(KernelEmbedding):
 
     def _listed(self, X: Matrix, target: Target, kind: str, groups: Any) -> Training:
         self._supervised_by(kind, None)
-        return Training(X, target, np.arange(X.shape[0]), read_groups(groups, X.shape[0]))
+        return Training(
+            X,
+            target,
+            np.arange(X.shape[0]),
+            read_groups(groups, X.shape[0]),
+            self.kernel == "precomputed",
+        )
 
     def _supervised_by(self, kind: str, classes: np.ndarray | None) -> None:
         if classes is not None:
@@ -401,47 +430,73 @@ class KDML(KernelEmbedding):
         self.target_ = kind
 
     def _fit(self, training: Training, hold_out: bool = False) -> Tuned:
-        training = training.merged() if self.alpha == "auto" else training
-        X, target = training.X, training.target
-        asked = {name: getattr(self, name) for name in (*_CHOSEN, *_SPACE, *_PENALTY)}
-        asked["columns"] = self.n_features_in_
-        warm = (
-            self.warm_start
-            and hasattr(self, "coef_")
-            and self._unchanged(asked, *_SPACE, "columns")
-        )
-        settings, rng = asked | (self._still_chosen(asked) if warm else {}), self._generator()
+        asked = {name: getattr(self, name) for name in (*_CHOSEN, *_SPACE, *_PENALTY, "max_iter")}
+        asked |= {"columns": self.n_features_in_, "target": self.target_}
+        warm = self.warm_start and hasattr(self, "coef_")
+        warm = warm and self._unchanged(asked, *_SPACE, "columns", "target")
+        kept = self._still_chosen(asked) if warm else {}
+        settings, rng = asked | kept, self._generator()
         request, seed = self._request(settings), int(rng.integers(2**31))
+        training = training.merged() if self.alpha == "auto" else training
+        training = training.dense_if_small() if self.gamma == "auto" else training
         with blas_threads(1):
-            kernel = resolve_kernel(self.kernel, settings["gamma"], X)
-            width = _given(self.n_features, _FEATURES)
-            basis = Basis(kernel, self.representation, width, seed, self.solver)
-            tuned = tune(training, basis, request, rng, self.n_jobs, self.verbose, hold_out)
-            with progress_bar("Fitting", tuned.recipe.max_iter, self.verbose) as advance:
-                fit = Fitter(X, target, self.n_jobs).fit(
+            basis = self._basis(training.X, settings["gamma"], seed, "gamma" in kept)
+            if warm and "alpha" in kept and self._average and self._unchanged(asked, *asked):
+                tuned = again(self._average, request, self.normalize_)
+            else:
+                tuned = tune(training, basis, request, rng, self.n_jobs, self.verbose, hold_out)
+            if "n_components" in kept and self.beside_ and tuned.choice.normalize:
+                tuned = replace(tuned, choice=tuned.choice._replace(input_share=self.beside_.share))
+            recipe = tuned.choice.recipe
+            earlier = (self.feature_map_, self.coef_) if warm and recipe.max_iter else None
+            with progress_bar("Fitting", recipe.max_iter, self.verbose) as advance:
+                model = finish(
+                    training,
                     basis,
-                    tuned.recipe,
-                    (self.feature_map_, self.coef_) if warm and tuned.recipe.max_iter else None,
+                    tuned,
+                    earlier,
+                    self.n_jobs,
                     lambda _, value: advance(note=f"objective {value:.5g}"),
                 )
-            self._keep(fit, tuned)
-        if kernel.precomputed:  # its landmarks are columns of the user's matrix
-            self.feature_map_ = replace(
-                self.feature_map_, landmarks=training.rows[self.feature_map_.landmarks]
-            )
+            self._keep(model, tuned)
+            if tuned.importances is not None:
+                self.feature_importances_ = tuned.importances
+            elif training.precomputed:
+                vars(self).pop("feature_importances_", None)
+            elif "gamma" not in kept:
+                self.feature_importances_ = importances(training.X)
+        if training.precomputed:  # its landmarks are columns of the user's matrix
+            columns: Any = self.feature_map_
+            self.feature_map_ = replace(columns, landmarks=training.rows[columns.landmarks])
         self._asked, self.trials_ = asked, (self.trials_ if warm else []) + tuned.trials
-        self.calibration_ = None
-        if target.calibrates:
-            self.calibration_ = tuned.calibration or target.calibration([(target, self._embed(X))])
+        self.calibration_, target = tuned.calibration, training.target
+        if target.calibrates and not tuned.calibration:
+            self.calibration_ = target.calibration([(target, self._embed(training.X))])
         return tuned
 
+    def _basis(self, X: Matrix, gamma: Any, seed: int, as_before: bool) -> Basis:
+        name = "rbf" if self.kernel == "auto" else self.kernel
+        kernel = resolve_kernel(self.kernel_ if as_before else name, gamma, X)
+        if self.input_metric in ("diagonal", "full") and kernel.name not in OF_DISTANCES:
+            raise ValueError(
+                f"input_metric={self.input_metric!r} needs a kernel of distances, one of "
+                f"{OF_DISTANCES}, not {self.kernel!r}"
+            )
+        inputs = (
+            getattr(first_part(self.feature_map_), "inputs", UNMAPPED) if as_before else UNMAPPED
+        )
+        width = _given(self.n_features, _FEATURES)
+        return Basis(kernel, self.representation, width, seed, self.solver, inputs=inputs)
+
     def _unchanged(self, asked: dict[str, Any], *names: str) -> bool:
-        return all(asked[name] == self._asked[name] for name in names)
+        return all(asked[name] == self._asked.get(name, asked[name]) for name in names)
 
     def _still_chosen(self, asked: dict[str, Any]) -> dict[str, Any]:
         """The last fit's choices. That of α depends on the whole problem."""
         names = [name for name in _CHOSEN if asked[name] == self._asked[name] == "auto"]
         kept = {name: getattr(self, f"{name}_") for name in names}
+        if "n_components" in kept:
+            kept["n_components"] = self.coef_.shape[1]  # without the input beside them
         if not self._unchanged(asked, *_PENALTY):
             kept.pop("alpha", None)
         return {name: value for name, value in kept.items() if value is not None}
@@ -461,32 +516,33 @@ class KDML(KernelEmbedding):
             width=None if settings["gamma"] == "auto" else 1.0,
             normalize=_given(settings["normalize"]),
             max_iter=_given(self.max_iter),
+            any_kernel=self.kernel == "auto",
+            input_metric=self.input_metric if settings["gamma"] == self.gamma else None,
         )
 
-    def _keep(self, fit: Fit, tuned: Tuned) -> None:
+    def _keep(self, model: Finished, tuned: Tuned) -> None:
+        fit, (self.feature_map_, coef, Z, _), self.beside_ = model
         workspace, solution, regularizer = fit.workspace, fit.solution, fit.problem.regularizer
-        X, space = workspace.X, workspace.space
-        functions = space.refreshed(solution.functions)
-        Z = space.sample_values(functions)
-        signs = column_signs(
-            X[np.concatenate(workspace.blocks)[: len(Z)]] if workspace.blocks else X, Z
-        )
-        self.feature_map_, self.coef_ = space.map, space.coefficients(functions) * signs
-        self.mean_ = Z.mean(axis=0) * signs
+        X, recipe, basis = workspace.given, tuned.choice.recipe, workspace.basis
+        signs = column_signs(workspace.sample(len(Z)), Z)
+        self.coef_, self.mean_ = coef * signs, Z.mean(axis=0) * signs
+        functions = workspace.space.refreshed(solution.functions)
         self.gram_ = fit.problem.gram(functions) * np.outer(signs, signs)
-        self.n_components_, self.alpha_ = self.coef_.shape[1], fit.problem.alpha
-        self.threshold_, self.normalize_ = float(tuned.recipe.threshold), bool(tuned.normalize)
+        self.n_components_ = coef.shape[1] + (len(self.beside_.mean) if self.beside_ else 0)
+        self.threshold_, self.normalize_ = float(recipe.threshold), bool(tuned.choice.normalize)
         self.objective_, self.n_iter_ = solution.objective, max(1, solution.n_iter)
-        self.gamma_, self.converged_ = workspace.basis.kernel.gamma, solution.converged
-        self.representation_ = workspace.basis.representation_for(X)
+        self.alpha_, self.converged_ = fit.problem.alpha, solution.converged
+        self.kernel_, self.gamma_ = basis.kernel.name, basis.kernel.gamma
+        self.input_metric_, self.representation_ = basis.inputs.form, basis.representation_for(X)
+        self._average = remembered(tuned)
 
         # Distances have the loss's scale. SHN nears a collapse too slowly to arrive within tol.
         noise = 0.03 if regularizer and regularizer.only_length and self.alpha_ else 1e-4
         advice = f"alpha={self.alpha_:.3g} may be too large; lower it, or " * bool(self.alpha_)
         warn_if_collapsed(self.feature_map_, X, Z, f"{advice}try another kernel or gamma", noise)
         ours = self.alpha == self.max_iter == "auto"
-        if replace(tuned.recipe, alpha=self.alpha_, short=ours).has_minimum and not self.converged_:
-            advice = "max_iter or tol" if solution.n_iter == tuned.recipe.max_iter else "alpha"
+        if replace(recipe, alpha=self.alpha_, short=ours).has_minimum and not self.converged_:
+            advice = "max_iter or tol" if solution.n_iter == recipe.max_iter else "alpha"
             warnings.warn(
                 f"the fit stopped after {solution.n_iter} iterations, before it met "
                 f"tol={self.tol:g}; raise {advice}",

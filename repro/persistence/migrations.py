@@ -19,12 +19,15 @@ def _fitted_estimators(node: Any) -> Iterator[dict[str, Any]]:
 
 
 def _to_format_2(header: Header) -> Header:
-    """Iterative fits say whether they converged, and KDML what its choices depended on."""
+    """Iterative fits say whether they converged, and KDML more of its choices and their grounds."""
     for node in list(_fitted_estimators(header["model"])):
         fitted, given = node["attributes"], node["parameters"]
         if "n_iter_" in fitted:
             fitted["converged_"] = None
         if node["class"] == "KDML":
+            kind = "classes" if "classes_" in fitted else "pairs"
+            fitted |= {"target_": kind, "kernel_": given["kernel"]}
+            fitted |= dict.fromkeys(("input_metric_", "beside_", "_average"))
             asked = given | {"columns": fitted["n_features_in_"]}
             fitted["_asked"] = {"type": "dict", "keys": list(asked), "values": list(asked.values())}
     return header

@@ -7,25 +7,32 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 from scipy.spatial.distance import pdist, squareform
-from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, pairwise_kernels, rbf_kernel
+from sklearn.metrics.pairwise import (
+    PAIRWISE_KERNEL_FUNCTIONS,
+    euclidean_distances,
+    pairwise_kernels,
+    rbf_kernel,
+)
 from sklearn.utils.extmath import row_norms
 
 from repro.ops._arrays import robust_center, spread_rows
 from repro.ops._gram import RbfColumns
+from repro.ops._laplace import LaplaceColumns
 from repro.ops._products import matmul
 
 Matrix = Any  # a dense array or a CSR matrix
 Block = Callable[[Matrix, int | None], np.ndarray]  # (rows, n_jobs) to a dense array
 
-KERNEL_NAMES = ("precomputed", *sorted(PAIRWISE_KERNEL_FUNCTIONS))
-_WITH_GAMMA = ("rbf", "laplacian", "poly", "polynomial", "sigmoid", "chi2")
+KERNEL_NAMES = ("precomputed", *sorted({"exponential", *PAIRWISE_KERNEL_FUNCTIONS}))
+OF_DISTANCES = ("rbf", "exponential", "laplacian")
+_WITH_GAMMA = (*OF_DISTANCES, "poly", "polynomial", "sigmoid", "chi2")
 _SAMPLE = 500
 _SAFE_SIZE = 100  # in kernel widths; the square of a larger value costs the kernel digits
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """A kernel by its scikit-learn name, or a function of two rows. ``gamma`` is its width."""
+    """A kernel by its name, or a function of two rows. ``gamma`` is its width."""
 
     _state: ClassVar = ("name", "gamma")
     name: str | Callable[..., float] = "rbf"
@@ -51,6 +58,12 @@ class Kernel:
             return lambda X, n_jobs: columns.rows(np.ascontiguousarray(dense(X), dtype), n_jobs)
         if self.name == "rbf":
             return _sparse_rbf(landmarks.astype(float), self.gamma or 0.0, dtype)
+        if self.name in OF_DISTANCES and not issparse(landmarks):
+            manhattan = self.name == "laplacian"
+            laplace = LaplaceColumns(np.asarray(landmarks, dtype), self.gamma or 0.0, manhattan)
+            return lambda X, n_jobs: laplace.rows(np.ascontiguousarray(dense(X), dtype), n_jobs)
+        if self.name == "exponential":
+            return _sparse_exponential(landmarks.astype(float), self.gamma or 0.0, dtype)
         if self.name == "linear" and not issparse(landmarks):
             right = np.asarray(landmarks, dtype).T
             return lambda X, n_jobs: matmul(np.asarray(dense(X), dtype), right, n_jobs)
@@ -94,6 +107,15 @@ def _sparse_rbf(landmarks: Matrix, gamma: float, dtype: Any) -> Block:
         if guarded is not None:
             values *= guarded.rows(rows[:, heavy].toarray(), n_jobs)
         return np.ascontiguousarray(values, dtype)
+
+    return block
+
+
+def _sparse_exponential(landmarks: Matrix, gamma: float, dtype: Any) -> Block:
+    def block(X: Matrix, _: int | None) -> np.ndarray:
+        distances = euclidean_distances(*_narrowed(csr_matrix(X, dtype=float), landmarks))
+        distances *= -gamma
+        return np.exp(distances, dtype=dtype)
 
     return block
 
@@ -150,6 +172,8 @@ def resolve_kernel(name: str | Callable[..., float], gamma: float | str, X: Matr
     sample = X[np.linspace(0, X.shape[0] - 1, min(X.shape[0], _SAMPLE)).astype(int)].astype(float)
     if name == "rbf":
         return Kernel(name, 1 / median_squared_distance(sample))
+    if name == "exponential":
+        return Kernel(name, median_squared_distance(sample) ** -0.5)
     if name == "laplacian":
         return Kernel(name, 1 / _median_positive(pdist(_used_columns(sample), "cityblock")))
     return Kernel(name, 1 / _median_positive(row_norms(sample, squared=True)))

@@ -7,13 +7,17 @@ Maps are saved in model files: the fields in ``_state`` are part of the format.
 """
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse import csr_matrix, issparse
 
+from repro.core.features.inputs import InputMap
 from repro.core.features.kernels import (
+    OF_DISTANCES,
     Block,
     Kernel,
     Matrix,
@@ -118,6 +122,58 @@ class LinearMap(FeatureMap):
 
 
 @dataclass(frozen=True)
+class MappedMap(FeatureMap):
+    """Another map's columns, after a map of the input."""
+
+    _state: ClassVar = ("dtype", "center", "inputs", "inner")
+    inputs: InputMap
+    inner: FeatureMap
+
+    @property
+    def width(self) -> int:
+        return self.inner.width
+
+    def _columns(self) -> Block:
+        columns = self.inner.evaluator()
+        return lambda X, n_jobs: columns(self.inputs(X, n_jobs), n_jobs)
+
+
+@dataclass(frozen=True)
+class JoinedMap(FeatureMap):
+    """Several maps' columns, side by side. Functions on them are sums of functions on each."""
+
+    _state: ClassVar = ("dtype", "center", "parts")
+    parts: tuple[FeatureMap, ...]
+
+    @property
+    def width(self) -> int:
+        return sum(part.width for part in self.parts)
+
+    def _columns(self) -> Block:
+        each = [part.evaluator() for part in self.parts]
+        return lambda X, n_jobs: np.hstack([columns(X, n_jobs) for columns in each])
+
+    def project(self, X: Matrix, coef: np.ndarray | None, n_jobs: int | None) -> np.ndarray:
+        if coef is None:
+            return super().project(X, None, n_jobs)
+        pieces = np.split(coef, np.cumsum([part.width for part in self.parts[:-1]]))
+        terms = (part.project(X, own, n_jobs) for part, own in zip(self.parts, pieces, strict=True))
+        return reduce(iadd, terms)
+
+
+def joined(terms: list[tuple[FeatureMap, np.ndarray]]) -> tuple[FeatureMap, np.ndarray]:
+    """The map and coefficients of the sum of these functions."""
+    if len(terms) == 1:
+        return terms[0]
+    parts = tuple(part for each, _ in terms for part in getattr(each, "parts", [each]))
+    return JoinedMap(parts[0].dtype, None, parts), np.vstack([coef for _, coef in terms])
+
+
+def first_part(feature_map: FeatureMap) -> FeatureMap:
+    return feature_map.parts[0] if isinstance(feature_map, JoinedMap) else feature_map
+
+
+@dataclass(frozen=True)
 class Features:
     """``Φ = raw columns @ whitening``, for methods that work on Φ itself."""
 
@@ -216,7 +272,7 @@ def require_gram_memory(size: int, n_bytes: int) -> None:
 
 def _center_of(X: Matrix, kernel: Kernel) -> np.ndarray | None:
     # On sparse rows, the kernels of distances guard their own digits.
-    moved = ("linear",) if issparse(X) else ("linear", "rbf", "laplacian")
+    moved = ("linear",) if issparse(X) else ("linear", *OF_DISTANCES)
     return center_of(X) if kernel.name in moved else None
 
 

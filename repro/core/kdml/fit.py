@@ -36,7 +36,7 @@ class _Kept:
 
     @cached_property
     def query_columns(self) -> np.ndarray:
-        return self.workspace.space.map.project(self._queries, None, self.workspace.n_jobs)
+        return self.workspace.map.project(self._queries, None, self.workspace.n_jobs)
 
 
 class Fitter:

@@ -18,7 +18,13 @@ import numpy as np
 from scipy.special import expit
 
 from repro.core.features.spaces import EPSILON
-from repro.core.kdml.starts import padded, principal_start, regression_start, start_near_minimum
+from repro.core.kdml.starts import (
+    faint,
+    padded,
+    principal_start,
+    regression_start,
+    start_near_minimum,
+)
 from repro.core.kdml.workspace import Workspace
 from repro.core.regularizers import Regularizer
 from repro.core.solvers.lbfgs import Functions
@@ -41,6 +47,7 @@ class Recipe:
     max_iter: int = 0  # 0 stops at the start
     tol: float = 1e-4
     short: bool = False  # α was chosen for a fit that stops early
+    quiet: bool = False  # functions beyond the goal's start out too faint to sway any neighbour
 
     @property
     def ridge(self) -> float:
@@ -49,7 +56,7 @@ class Recipe:
     @property
     def has_minimum(self) -> bool:
         """Whether it names a problem with a minimum. Otherwise stopping early is part of it."""
-        bounded = self.regularizer is not None and self.regularizer.least is not None
+        bounded = self.regularizer is not None and self.regularizer.has_minimum
         return bounded and bool(self.alpha) and not self.short
 
     def regresses(self, target: Target) -> bool:
@@ -91,7 +98,10 @@ def prepare(
         start = start_near_minimum(workspace, problem, size, max(_APART, apart))
     elif start is None and recipe.regresses(target):
         start = regression_start(workspace, size, workspace.ridge(recipe.ridge), apart)
-    start = None if start is None else padded(workspace, problem, start, size)
+    if start is not None:
+        have, start = start.shape[2], padded(workspace, problem, start, size)
+        if recipe.quiet and start.shape[2] > have:
+            start[..., have:] = faint(workspace, np.ascontiguousarray(start[..., have:]))
     alpha = problem.alpha
     if recipe.alpha is None and regularizer is not None:
         if start is None:

@@ -1,8 +1,8 @@
 """Searching KDML's settings on folds of the training data.
 
-The search first maps the kernel's width against the ridge with starts alone, which cost one
-Cholesky factor each. From the best region it climbs with short fits, and it takes a step only
-if the gain stands clear of the noise of the held-out scores.
+The search begins with starts alone, which cost one Cholesky factor each: the survey's, or its own
+map of the kernel's width against the ridge. From there it climbs with short fits, and it takes a
+step only if the gain stands clear of the noise of the held-out scores.
 """
 
 from collections.abc import Callable
@@ -14,65 +14,106 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from repro.core.features.kernels import Matrix
+from repro.core.kdml.averaging import averaged, pinned
+from repro.core.kdml.beside import SHARES, side_by_side, whitened_input
 from repro.core.kdml.fit import Fitter
 from repro.core.kdml.recipe import Recipe
+from repro.core.kdml.survey.candidates import Member, described
 from repro.core.kdml.workspace import Basis
 from repro.core.metrics import unit_rows
 from repro.core.search import Trials
 from repro.core.targets.base import Fold
-from repro.ops._threads import ordered_map, thread_count
+from repro.ops._threads import ordered_map
 
-EXPECTED_TRIALS = 36
 _ITERATIONS = 10
 _STEPS = 4
 _WIDTHS = (2.0**-7, 2.0**6)
 _STRENGTHS = (-4, 3)
-_THREADED_ROWS = 300  # below this, threads would only queue for the interpreter
+_MISSED = 0.02  # of the goal's variance; pins have nothing to do for a fit that misses less
 
 
 class Choice(NamedTuple):
     recipe: Recipe
     normalize: bool
+    pinned: bool = False
+    input_share: float = 0.0
+
+
+class _Embedded(NamedTuple):
+    sides: dict[bool, list[np.ndarray]]  # the fitted and held-out rows, without and with pins
+    alpha: float
 
 
 class Search:
-    """``free`` names the fields of ``Recipe`` that may vary; ``outputs`` lists ``normalize``."""
+    """``free`` names the fields of ``Recipe`` and ``Choice`` that may vary.
+
+    ``members`` has each fold's, of which a fit that iterates takes the first. ``outputs`` lists
+    the values of ``normalize``.
+    """
 
     def __init__(
         self,
         X: Matrix,
         folds: list[Fold],
         basis: Basis,
+        members: list[list[Member]],
         free: set[str],
         outputs: tuple[bool, ...],
-        n_jobs: int | None,
+        threads: tuple[int, int],
         advance: Callable[[], None],
     ) -> None:
         self._folds, self._free, self._outputs, self._advance = folds, free, outputs, advance
-        self._basis, take = replace(basis, solver="lbfgs"), basis.kernel.take
-        threads = thread_count(n_jobs) if len(folds[0].fitted) >= _THREADED_ROWS else 1
-        self._across, within = (threads, 1) if len(folds) > 1 else (1, threads)
-        parts = [[take(X, rows, f.fitted) for rows in (f.fitted, f.held_out)] for f in folds]
+        self._members, (self._across, self._within), take = members, threads, basis.kernel.take
+        basis = replace(basis, solver="lbfgs")
+        self._bases = [basis.of(own[0].inputs, own[0].kernel) for own in members]
+        self._rows = [[take(X, rows, f.fitted) for rows in (f.fitted, f.held_out)] for f in folds]
         self._fitters = [
-            Fitter(rows, fold.target, within, queries, kept=4)
-            for fold, (rows, queries) in zip(folds, parts, strict=True)
+            Fitter(rows, fold.target, self._within, queries, kept=4)
+            for fold, (rows, queries) in zip(folds, self._rows, strict=True)
         ]
+        self._embedded = lru_cache(4)(lambda recipe: self._each(self._fit, recipe))
+        self._inputs = lru_cache(1)(lambda choice: self._each(self._whitened, choice))
+        self._many = folds[0].target.open_ended
         self._trials: Trials[Choice] = Trials()
-        self.trials: list[dict[str, Any]] = []
+        self._entries: dict[Choice, dict[str, Any]] = {}
 
-    def run(self, first: Recipe) -> Choice:
+    def run(self, first: Recipe, surveyed: bool) -> Choice:
+        """``surveyed`` says that ``first`` has the best width and ridge for a start."""
         regressed = first.regresses(self._folds[0].target)
-        start = self._map_starts(replace(first, max_iter=0)) if regressed else None
-        short = _ITERATIONS * (1 if regressed else 3)
-        best = self._climb(replace(first if start is None else start.recipe, max_iter=short))
-        if start is not None and "max_iter" in self._free and self._trials.beats(start, best, 0.5):
+        start = None
+        if regressed:
+            start = self._best([first]) if surveyed else self._map_starts(first)
+        recipe = replace(
+            start.recipe if start else first, max_iter=_ITERATIONS * (1 if start else 3)
+        )
+        if surveyed and start and "strength" in self._free:
+            # The loss on pairs holds the rows to no exact place, so it bears a larger ridge.
+            recipe = replace(recipe, strength=max(recipe.strength, -1.0))
+        if start is None or "max_iter" not in self._free:
+            best = self._climb(recipe)
+        elif surveyed:
+            # It gains most among many classes, and elsewhere its gain is more often luck.
+            gains = self._trials.beats(self._best([recipe]), start, 1.0 if self._many else 2.0)
+            best = self._climb(recipe) if gains else start
+        elif self._trials.beats(start, best := self._climb(recipe), 0.5):
             best = start
-        return best
+        return self._with_input(best) if "input_share" in self._free else best
+
+    def trials(self, chosen: Choice) -> list[dict[str, Any]]:
+        """What was tried, with the choice last."""
+        others = [entry for choice, entry in self._entries.items() if choice != chosen]
+        return [*others, self._entries[chosen]]
 
     def held_out(self, choice: Choice) -> list[list[np.ndarray]]:
         """Each fold's embeddings of its fitted and its held-out rows."""
-        embedded = (self._fit(choice.recipe, index)[:2] for index in range(len(self._folds)))
-        return [list(map(unit_rows, both) if choice.normalize else both) for both in embedded]
+        found = [each.sides[choice.pinned] for each in self._embedded(choice.recipe)]
+        found = [list(map(unit_rows, both)) for both in found] if choice.normalize else found
+        if not choice.input_share:
+            return found
+        return [
+            [side_by_side(*side, choice.input_share) for side in zip(both, own, strict=True)]
+            for both, own in zip(found, self._inputs(choice._replace(input_share=0.0)), strict=True)
+        ]
 
     def _map_starts(self, first: Recipe) -> Choice:
         widths = [0.25, 1.0, 4.0] if "width" in self._free else [first.width]
@@ -105,47 +146,73 @@ class Search:
         rival = self._best([best.recipe, *(replace(best.recipe, **{n: v}) for n, v in free)])
         return rival if self._trials.beats(rival, best, errors) else best
 
+    def _with_input(self, best: Choice) -> Choice:
+        """Known classes cannot show what the input is for, so it gets all that they can spare."""
+        choices = [best._replace(normalize=True, input_share=share) for share in SHARES]
+        top = self._trials.best([best, *choices], self._try)
+        if self._folds[0].unseen:
+            return top
+        spared = [each for each in choices if not self._trials.beats(top, each, 1.0)]
+        return spared[-1] if spared else top
+
     def _best(self, recipes: list[Recipe]) -> Choice:
-        @lru_cache(1)  # one fit serves both outputs
-        def scored(recipe: Recipe) -> dict[bool, np.ndarray]:
-            return self._try(recipe)
-
         choices = [Choice(recipe, output) for recipe in recipes for output in self._outputs]
-        return self._trials.best(choices, lambda choice: scored(choice.recipe)[choice.normalize])
+        best = self._trials.best(choices, self._try)
+        if "pinned" not in self._free or best.recipe.max_iter:
+            return best
+        if not all(True in each.sides for each in self._embedded(best.recipe)):
+            return best
+        # Among a few pinned classes, unit length would only forget which is the most common.
+        outputs = self._outputs if self._many else self._outputs[:1]
+        pins = [Choice(best.recipe, output, pinned=True) for output in outputs]
+        rival = self._trials.best(pins, self._try)
+        return best if self._trials.beats(best, rival, 1.5) else rival
 
-    def _try(self, recipe: Recipe) -> dict[bool, np.ndarray]:
-        def score(index: int) -> tuple[dict[bool, np.ndarray], float, int]:
-            *both, alpha = self._fit(recipe, index)
-            scores = {
-                unit: self._folds[index].scores(*(map(unit_rows, both) if unit else both))
-                for unit in self._outputs
+    def _try(self, choice: Choice) -> np.ndarray:
+        recipe, sides = choice.recipe, self.held_out(choice)
+        scores = np.concatenate(self._each(lambda i: self._folds[i].scores(*sides[i])))
+        member = self._members[0][0]
+        self._entries[choice] = described(member.inputs, member.kernel.scaled(recipe.width)) | {
+            "ridge": recipe.ridge,
+            "alpha": self._embedded(recipe)[0].alpha,
+            "threshold": recipe.threshold,
+            "n_components": sides[0][0].shape[1],
+            "normalize": choice.normalize,
+            "iterated": recipe.max_iter > 0,
+            "averaged": not recipe.max_iter and len(self._members[0]) > 1,
+            "pinned": choice.pinned,
+            "input_share": choice.input_share,
+            "score": float(scores.mean()),
+        }
+        return scores
+
+    def _each(self, work: Callable[..., Any], *given: Any) -> list[Any]:
+        return list(ordered_map(lambda i: work(i, *given), range(len(self._folds)), self._across))
+
+    def _fit(self, index: int, recipe: Recipe) -> _Embedded:
+        fitter, queries, members = self._fitters[index], self._rows[index][1], self._members[index]
+        fit = fitter.fit(self._bases[index], recipe)
+        if recipe.max_iter or not (len(members) > 1 or "pinned" in self._free):
+            sides = {False: fitter.embeddings(fit.solution.functions)}
+        else:
+            found = {False: averaged(fit, recipe, members)}
+            if "pinned" in self._free and found[False].unexplained > _MISSED:
+                found[True] = pinned(found[False], fit.workspace)
+            sides = {
+                pins: (each.values, each.map.project(queries, each.coef, self._within))
+                for pins, each in found.items()
             }
-            return scores, alpha, both[0].shape[1]
+        if not index:
+            self._advance()
+        centred = {
+            pins: [side - both[0].mean(axis=0) for side in both] for pins, both in sides.items()
+        }
+        return _Embedded(centred, fit.problem.alpha)
 
-        results = list(ordered_map(score, range(len(self._folds)), self._across))
-        found = {unit: np.concatenate([r[0][unit] for r in results]) for unit in self._outputs}
-        self.trials += [
-            {
-                "gamma": self._basis.kernel.scaled(recipe.width).gamma,
-                "ridge": recipe.ridge,
-                "alpha": results[0][1],
-                "threshold": recipe.threshold,
-                "n_components": results[0][2],
-                "normalize": unit,
-                "iterated": recipe.max_iter > 0,
-                "score": float(scores.mean()),
-            }
-            for unit, scores in found.items()
-        ]
-        self._advance()
-        return found
-
-    def _fit(self, recipe: Recipe, index: int) -> tuple[Any, Any, Any]:
-        """One fold's centred embeddings of its fitted and held-out rows, and its α."""
-        fit = self._fitters[index].fit(self._basis, recipe)
-        fitted, held_out = self._fitters[index].embeddings(fit.solution.functions)
-        mean = fitted.mean(axis=0)
-        return fitted - mean, held_out - mean, fit.problem.alpha
+    def _whitened(self, index: int, choice: Choice) -> list[np.ndarray]:
+        rows, learned = self._rows[index], self._embedded(choice.recipe)[index].sides[choice.pinned]
+        inputs, mean = whitened_input(rows[0], learned[0], self._members[index][0].inputs)
+        return [inputs(side, self._within) - mean for side in rows]
 
 
 def _within(ends: tuple[float, float], *values: float) -> list[float]:

@@ -6,6 +6,7 @@ from repro.core.features.maps import FeatureMap
 from repro.core.kdml.workspace import Workspace
 from repro.core.solvers.lbfgs import Functions, Precondition
 from repro.core.solvers.problem import Problem
+from repro.core.targets.base import Goal
 
 _PADDING = 0.1  # the length of an added principal direction, relative to a regressed one's
 _PADDED_VARIANCE = 0.005  # the most that they add, where the fit will run to its minimum
@@ -27,13 +28,21 @@ def regression_start(
     if (goal := workspace.target.goal(size, workspace.generator())) is None:
         return None
     functions = workspace.regress(goal.values, solve)
+    axes = goal_axes(workspace, functions, goal, size, distance)
+    return None if axes is None else functions @ axes
+
+
+def goal_axes(
+    workspace: Workspace, functions: Functions, goal: Goal, size: int, distance: float
+) -> np.ndarray | None:
+    """The turn and scale that make a start of these regressions onto the goal."""
     variances, directions = principal_axes(workspace, functions)
     noise = (1e-8 if functions.dtype == np.float32 else 1e-14) / (len(variances) + 1)
     kept = np.flatnonzero(variances > max(1e-6 * variances[-1], noise))[::-1][:size]
     if not len(kept):
         return None
     scale = np.sqrt(distance / 2 * goal.variance / variances[kept].sum())
-    return functions @ (directions[:, kept] * scale).astype(functions.dtype)
+    return (directions[:, kept] * scale).astype(functions.dtype)
 
 
 def start_near_minimum(
@@ -106,11 +115,11 @@ def _beside(
         noise = workspace.generator().standard_normal(extra.shape[1:], extra.dtype)
         quiet = orthogonal(problem.adaptive(problem.curvature(functions), np.inf)(noise))
         quiet /= np.sqrt(np.abs(problem.gram(quiet).diagonal())).astype(quiet.dtype) + 1e-30
-        extra = _faint(workspace, extra) + _faint(workspace, quiet)
+        extra = faint(workspace, extra) + faint(workspace, quiet)
     return np.concatenate([functions, extra], axis=2)
 
 
-def _faint(workspace: Workspace, functions: Functions) -> Functions:
+def faint(workspace: Workspace, functions: Functions) -> Functions:
     variance = float(workspace.space.sample_values(functions).var(axis=0).sum())
     return functions * (_PADDED_VARIANCE / max(variance, _PADDED_VARIANCE)) ** 0.5
 
@@ -119,12 +128,12 @@ def carried_over(
     workspace: Workspace, feature_map: FeatureMap, coef: np.ndarray
 ) -> Functions | None:
     """An earlier fit's functions: exactly in the same basis, and by regression in another."""
-    X, space = workspace.X, workspace.space
+    X, space = workspace.given, workspace.space
     try:
         before = feature_map.project(X[:8], None, 1)
     except (ValueError, IndexError):  # the rows have other columns now
         return None
-    if np.array_equal(before, space.map.project(X[:8], None, 1)):
+    if np.array_equal(before, workspace.map.project(X[:8], None, 1)):
         return space.functions(coef)
     values = feature_map.project(X, coef, workspace.n_jobs)
     values -= values.mean(axis=0)

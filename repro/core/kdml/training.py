@@ -6,10 +6,13 @@ from typing import Self
 import numpy as np
 
 from repro.core.features.copies import copy_groups
-from repro.core.features.kernels import Matrix
+from repro.core.features.kernels import Matrix, dense
 from repro.core.sampling import components, firsts
 from repro.core.targets.base import Target
 from repro.core.targets.labelled import Labelled
+
+_NARROW = 256
+_FEW_VALUES = 2**24
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,12 @@ class Training:
             rows=self.rows[kept],
             groups=self.groups[kept] if self.groups is not None else None,
         )
+
+    def dense_if_small(self) -> Self:
+        """So that a table's storage does not decide which kernels and metrics are tried on it."""
+        n_rows, n_columns = self.X.shape
+        small = n_columns <= _NARROW and n_rows * n_columns <= _FEW_VALUES
+        return replace(self, X=dense(self.X)) if small else self
 
     def leaders(self, rows: np.ndarray) -> np.ndarray:
         """For each of these rows, the first among them that a group or a copy ties it to."""

@@ -1,19 +1,27 @@
 """From the settings that a user gave to a whole recipe: what is searched, and how long it fits."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from repro.core.features.kernels import OF_DISTANCES
+from repro.core.kdml.beside import WIDEST
 from repro.core.kdml.recipe import Recipe
-from repro.core.kdml.search import EXPECTED_TRIALS, Search
+from repro.core.kdml.search import Choice, Search
+from repro.core.kdml.survey.candidates import Member, Scope
+from repro.core.kdml.survey.start import survey
 from repro.core.kdml.training import Training
 from repro.core.kdml.workspace import EXACT_ROWS, Basis
 from repro.core.progress import progress_bar
 from repro.core.regularizers import Regularizer
-from repro.core.targets.base import Target
+from repro.core.targets.base import Fold, Target
+from repro.ops._threads import thread_count
 
 PATIENCE = 1000  # iterations, for a fit that runs to its minimum
+_EXPECTED_TRIALS = 30
+_THREADED_ROWS = 300  # below this, threads would only queue for the interpreter
 
 
 @dataclass(frozen=True)
@@ -30,12 +38,14 @@ class Request:
     width: float | None = None
     normalize: bool | None = None
     max_iter: int | None = None
+    any_kernel: bool = False  # the basis's is only a stand-by
+    input_metric: str | None = None  # a form, or "auto"
 
     def recipe(self) -> Recipe:
         size = self.size or ("padded" if self.unseen else Recipe.size)
         threshold = Recipe.threshold if self.threshold is None else self.threshold
-        width = self.width or 1.0
-        return Recipe(self.regularizer, self.alpha, size, threshold, width, short=self.short)
+        recipe = Recipe(self.regularizer, self.alpha, size, threshold, self.width or 1.0)
+        return replace(recipe, short=self.short, quiet=self.short and not self.unseen)
 
 
 class HeldOut(NamedTuple):
@@ -49,9 +59,10 @@ class HeldOut(NamedTuple):
 
 @dataclass(frozen=True)
 class Tuned:
-    recipe: Recipe
-    normalize: bool
+    choice: Choice
+    members: list[Member]  # a fit that iterates takes the first
     trials: list[dict[str, Any]] = field(default_factory=list)
+    importances: np.ndarray | None = None
     calibration: tuple[float, float] | None = None  # from held-out rows
     held_out: list[HeldOut] = field(default_factory=list)
 
@@ -66,37 +77,92 @@ def tune(
     hold_out: bool = False,
 ) -> Tuned:
     """Choose what ``request`` leaves open."""
-    X, target = training.X, training.target
-    exact, recipe = basis.representation_for(X) == "rtr", request.recipe()
+    X, target, recipe = training.X, training.target, request.recipe()
+    outputs = (False, True) if request.normalize is None else (request.normalize,)
+    free, exact = _free(request, basis, training), basis.representation_for(X) == "rtr"
+    scope, members = _scope(request, basis, free, target, exact), [_only(basis, recipe)]
+    needed = free or scope or hold_out or target.calibrates or len(outputs) > 1
+    folds = target.folds(request.unseen, training.leaders, rng) if needed else []
+    if not folds:
+        final = _final_recipe(recipe, request, target, basis, X.shape[0])
+        return Tuned(Choice(final, outputs[0]), members)
+
+    threads, by_fold, trials, importances = (
+        _threads(folds, n_jobs),
+        [members] * len(folds),
+        [],
+        None,
+    )
+    # Landmarks or features that the user asked for may want another width than the exact kernel.
+    surveyed = bool(scope) and recipe.regresses(target) and basis.representation in ("auto", "rtr")
+    with progress_bar("Choosing settings", _EXPECTED_TRIALS, verbose) as advance:
+        if scope:
+            found = survey(X, target, folds, basis, recipe, scope, threads, advance)
+            members, by_fold, importances, trials = found
+        if surveyed and "strength" in free:
+            recipe = replace(recipe, strength=math.log10(members[0].ridge / recipe.ridge))
+        varied = free - {"width"} if surveyed and "strength" in free else free
+        varied |= (
+            {"pinned"} if surveyed and scope and scope.averaged and not request.unseen else set()
+        )
+        search = Search(X, folds, basis, by_fold, varied, outputs, threads, advance)
+        choice = search.run(recipe, surveyed)
+    sides = list(zip(folds, search.held_out(choice), strict=True))
+    calibration = target.calibration((fold.truth, both[1]) for fold, both in sides)
+    held_out = [
+        HeldOut(training.rows[f.fitted], training.rows[f.held_out], *both) for f, both in sides
+    ]
+
+    recipe = choice.recipe
+    if "width" in free and exact and (density := target.density(folds[0].target)) > 2:
+        # Denser rows bear a narrower kernel.
+        recipe = replace(recipe, width=recipe.width * density**0.25)
+    if recipe.max_iter:
+        recipe = _final_recipe(recipe, request, target, basis, X.shape[0])
+    trials = trials + search.trials(choice)
+    return Tuned(
+        choice._replace(recipe=recipe), members, trials, importances, calibration, held_out
+    )
+
+
+def _only(basis: Basis, recipe: Recipe) -> Member:
+    return Member(basis.inputs, basis.kernel, recipe.ridge, 1.0)
+
+
+def _free(request: Request, basis: Basis, training: Training) -> set[str]:
     derived = request.alpha is None and request.regularizer is not None
+    wide = request.size is None and request.normalize is not False
+    has_columns = not basis.kernel.precomputed and training.X.shape[1] <= WIDEST
     may_vary = {
         "width": request.width is None and basis.kernel.gamma is not None,
         "strength": derived,
         "threshold": request.threshold is None,
         "size": request.size is None,
         "max_iter": derived and request.max_iter is None and basis.solver == "lbfgs",
+        "input_share": wide and has_columns and (request.unseen or training.target.open_ended),
     }
-    free = {name for name, varies in may_vary.items() if varies}
-    outputs = (False, True) if request.normalize is None else (request.normalize,)
-    needed = free or hold_out or target.calibrates or len(outputs) > 1
-    folds = target.folds(request.unseen, training.leaders, rng) if needed else []
-    if not folds:
-        return Tuned(_final_recipe(recipe, request, target, basis, X.shape[0]), outputs[0])
-    with progress_bar("Choosing settings", EXPECTED_TRIALS, verbose) as advance:
-        search = Search(X, folds, basis, free, outputs, n_jobs, advance)
-        recipe, normalize = choice = search.run(recipe)
-    embedded = search.held_out(choice) if target.calibrates or hold_out else []
-    sides = list(zip(folds, embedded, strict=False))
-    calibration = target.calibration((fold.truth, both[1]) for fold, both in sides)
-    held_out = [
-        HeldOut(training.rows[f.fitted], training.rows[f.held_out], *both) for f, both in sides
-    ]
-    if "width" in free and exact and (density := target.density(folds[0].target)) > 2:
-        # Denser rows bear a narrower kernel.
-        recipe = replace(recipe, width=recipe.width * density**0.25)
-    if recipe.max_iter:
-        recipe = _final_recipe(recipe, request, target, basis, X.shape[0])
-    return Tuned(recipe, normalize, search.trials, calibration, held_out)
+    return {name for name, varies in may_vary.items() if varies}
+
+
+def _scope(
+    request: Request, basis: Basis, free: set[str], target: Target, exact: bool
+) -> Scope | None:
+    """What a survey would choose from; None if it has nothing to add to the search."""
+    name, searched, metric = basis.kernel.name, "width" in free, request.input_metric
+    if name not in OF_DISTANCES or not (searched or metric in ("diagonal", "full")):
+        return None
+    regresses = request.recipe().regresses(target)
+    kernels = OF_DISTANCES if request.any_kernel and exact and regresses else (str(name),)
+    if metric is None and not regresses:
+        return None
+    averaged = searched and exact and regresses and "max_iter" in free
+    return Scope(kernels, None if searched else basis.kernel.gamma, metric, averaged)
+
+
+def _threads(folds: list[Fold], n_jobs: int | None) -> tuple[int, int]:
+    """How many go across the folds, and how many work within each."""
+    threads = thread_count(n_jobs) if len(folds[0].fitted) >= _THREADED_ROWS else 1
+    return (threads, 1) if len(folds) > 1 else (1, threads)
 
 
 def _final_recipe(

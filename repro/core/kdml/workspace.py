@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from repro.core.features.inputs import UNMAPPED, InputMap
 from repro.core.features.kernels import Kernel, Matrix
 from repro.core.features.maps import (
     FACTORING_BYTES,
+    FeatureMap,
+    MappedMap,
     fit_features,
     require_gram_memory,
     uses_input,
@@ -51,6 +54,10 @@ class Basis:
     seed: int = 0
     solver: str = "lbfgs"
     barrier: bool = False  # the fit runs to the minimum of a penalty that keeps G from losing rank
+    inputs: InputMap = UNMAPPED  # comes before the kernel
+
+    def of(self, inputs: InputMap, kernel: Kernel) -> "Basis":
+        return replace(self, inputs=inputs, kernel=kernel)
 
     def scaled(self, width: float) -> "Basis":
         return replace(self, kernel=self.kernel.scaled(width))
@@ -65,9 +72,10 @@ class Basis:
 
 class Workspace:
     def __init__(self, X: Matrix, target: Target, basis: Basis, n_jobs: int | None) -> None:
+        self.given, X = X, basis.inputs(X, n_jobs)
         n_rows, kernel, rng = X.shape[0], basis.kernel, np.random.default_rng(basis.seed)
         dtype, chosen = working_dtype(n_rows), basis.representation_for(X)
-        self.X, self.target, self.basis, self.n_rows, self.n_jobs = X, target, basis, n_rows, n_jobs
+        self.target, self.basis, self.n_rows, self.n_jobs = target, basis, n_rows, n_jobs
         self.blocks: list[np.ndarray] | None = None
         self._principal: dict[int, Functions] = {}
         self.curvature = target.curvature()
@@ -90,6 +98,18 @@ class Workspace:
             return
         self.blocks = target.blocks(rng) if n_rows > EXACT_ROWS else None
         self.space = PrimalSpace(features, X, self.blocks, n_jobs, weights)
+
+    @property
+    def map(self) -> FeatureMap:
+        """From rows as they were given to the space's raw columns."""
+        inputs, inner = self.basis.inputs, self.space.map
+        return (
+            MappedMap(inner.dtype, None, inputs, inner) if inputs.rooted or inputs.form else inner
+        )
+
+    def sample(self, count: int) -> Matrix:
+        """The given rows whose embedding is the space's ``sample_values``, of this length."""
+        return self.given[np.concatenate(self.blocks)[:count]] if self.blocks else self.given
 
     def principal(self, count: int) -> Functions:
         if count not in self._principal:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -18,16 +18,22 @@ MAX_DIRECTIONS = 256  # of a goal
 Leaders = Callable[[np.ndarray], np.ndarray]
 
 
-class Goal(NamedTuple):
+@dataclass(frozen=True)
+class Goal:
     """An embedding to regress onto, up to its scale."""
 
     values: Callable[[Any], np.ndarray]  # of some rows; over all rows, their mean is zero
     variance: float  # in all, when dissimilar rows lie at a squared distance of 2
 
+    def misfit(self, rows: np.ndarray, found: np.ndarray, shares: np.ndarray) -> float:
+        """How far ``found`` is from these rows' values: a smooth mean, weighted by ``shares``."""
+        return float(shares @ np.sum((found - self.values(rows)) ** 2, axis=1))
+
 
 class Target(ABC):
     has_goal: ClassVar[bool] = False
     calibrates: ClassVar[bool] = False  # it needs folds even if there is nothing to choose
+    open_ended: bool = True  # new rows may be of kinds that it says nothing about
     natural_size: int = 32  # about how many functions it takes
     weights: np.ndarray | None = None  # how many times each row counts; all are positive
 

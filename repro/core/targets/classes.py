@@ -1,5 +1,6 @@
 """Class labels: every two rows form a similar or a dissimilar pair."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -16,6 +17,37 @@ from repro.ops._threads import blocks
 _BLOCK_ROWS = 1024
 _RUN = 8
 _AMONG_SHARE = 0.05  # enough to break ties
+_MANY = 30  # classes: so long a list is seldom complete
+_SHARPEST = 32.0  # of the odds; a cap keeps a clear margin better than a bare one
+
+
+@dataclass(frozen=True)
+class _Corners(Goal):
+    corners: np.ndarray
+    codes: np.ndarray
+
+    def misfit(self, rows: np.ndarray, found: np.ndarray, shares: np.ndarray) -> float:
+        """The log-loss of a softmax over the distances to the corners, at its best temperature.
+
+        Squared error would favour a fit for its scale, which no neighbour depends on.
+        """
+        present, own = np.unique(self.codes[rows], return_inverse=True)
+        corners = self.corners[present]
+        odds = found @ corners.T - np.sum(corners**2, axis=1) / 2
+        odds = (odds - odds.max(axis=1, keepdims=True)).astype(np.float32)
+        right, sharpness = float(shares @ odds[np.arange(len(rows)), own]), 4.0
+        for _ in range(8):  # Newton's method, on a convex function of the sharpness
+            chances = np.exp(np.maximum(sharpness * odds, -50))
+            totals = chances.sum(axis=1)
+            loss = float(shares @ np.log(totals)) - sharpness * right
+            chances *= odds
+            means = chances.sum(axis=1) / totals
+            spread = shares @ (np.einsum("ij,ij->i", chances, odds) / totals - means**2)
+            step = float((right - shares @ means) / max(spread, 1e-12))
+            before, sharpness = sharpness, min(max(sharpness + step, sharpness / 3), _SHARPEST)
+            if abs(sharpness - before) < 0.02 * before:
+                break
+        return loss
 
 
 class Classes(Labelled):
@@ -23,6 +55,7 @@ class Classes(Labelled):
         self.labels, self.weights = codes.astype(np.int32, copy=False), weights
         _, self._dense, self._sizes = np.unique(codes, return_inverse=True, return_counts=True)
         self.natural_size = min(len(self._sizes) - 1, MAX_DIRECTIONS)
+        self.open_ended = len(self._sizes) >= _MANY
 
     def loss(self, threshold: float, blocks: list[np.ndarray] | None) -> Loss:
         """The loss on all pairs of rows, or only on those that lie within a block."""
@@ -57,8 +90,10 @@ class Classes(Labelled):
         count = min(len(shares) - 1, max(size, MAX_DIRECTIONS))
         corners = rng.standard_normal((len(shares), count))
         corners = np.linalg.qr(corners - corners.mean(axis=0))[0]
-        corners -= shares @ corners
-        return Goal(lambda rows: corners[self._dense[rows]], float(1 - shares @ shares))
+        corners, codes = corners - shares @ corners, self._dense
+        return _Corners(
+            lambda rows: corners[codes[rows]], float(1 - shares @ shares), corners, codes
+        )
 
     def density(self, part: Self) -> float:
         return float(np.isin(self.labels, part.labels).sum() / len(part.labels))

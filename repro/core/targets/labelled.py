@@ -54,7 +54,6 @@ def turns(
     """For each fold, the part that it holds out, and a generator that deals the parts."""
     if n_rows < _FEWEST_ROWS:
         return
-    for index in range(min(base.MAX_FOLDS, max(fewest, round(parts * QUERIES / n_rows)))):
-        if index % parts == 0:
-            seed = rng.integers(2**31)
-        yield index % parts, np.random.default_rng(seed)
+    seed = rng.integers(2**31)
+    for index in range(min(base.MAX_FOLDS, parts, max(fewest, round(parts * QUERIES / n_rows)))):
+        yield index, np.random.default_rng(seed)

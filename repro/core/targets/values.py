@@ -25,6 +25,8 @@ _APART = 6.0
 
 
 class Values(Labelled):
+    open_ended = False
+
     def __init__(self, values: np.ndarray, weights: np.ndarray | None = None) -> None:
         self.labels, self.weights = values, weights
         self._mean = np.average(values, axis=0, weights=weights)

@@ -1,0 +1,62 @@
+"""A learned map of the input, which comes before a kernel or stands beside an embedding."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.sparse import csr_matrix, issparse
+
+from repro.core.features.kernels import Matrix, shifted
+from repro.ops._products import matmul
+from repro.ops._threads import blocks
+
+_CHUNK_ROWS = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class InputMap:
+    """``(r(x) − center)·factor``. If ``rooted``, r is the signed square root of ``x − floor``.
+
+    A vector as ``factor`` weighs the columns, and keeps sparse rows sparse. None leaves a step out.
+    """
+
+    _state: ClassVar = ("rooted", "floor", "center", "factor")
+    rooted: bool = False
+    floor: np.ndarray | None = None
+    center: np.ndarray | None = None
+    factor: np.ndarray | None = None
+
+    @classmethod
+    def roots_of(cls, X: Matrix) -> "InputMap":
+        """Roots draw in the long upper tails that counts, sizes and activations have."""
+        return cls(True, None if issparse(X) else X.min(axis=0))
+
+    @property
+    def form(self) -> str | None:
+        return None if self.factor is None else "diagonal" if self.factor.ndim == 1 else "full"
+
+    def __call__(self, X: Matrix, n_jobs: int | None = 1) -> Matrix:
+        if issparse(X) or len(X) <= _CHUNK_ROWS or not (self.rooted or self.form):
+            return self._mapped(X, n_jobs)
+        first = self._mapped(X[:1], 1)
+        out = np.empty((len(X), first.shape[1]), first.dtype)
+        for rows in blocks(len(X), _CHUNK_ROWS):
+            out[rows] = self._mapped(X[rows], n_jobs)
+        return out
+
+    def _mapped(self, X: Matrix, n_jobs: int | None) -> Matrix:
+        if self.rooted:
+            X = shifted(X, self.floor)
+            X = X.sign().multiply(abs(X).sqrt()) if issparse(X) else np.copysign(abs(X) ** 0.5, X)
+        X = shifted(X, self.center)
+        if self.factor is None:
+            return X
+        factor = self.factor.astype(X.dtype, copy=False)
+        if factor.ndim == 2:
+            return X @ factor if issparse(X) else matmul(X, factor, n_jobs)
+        if issparse(X):
+            return csr_matrix((X.data * factor[X.indices], X.indices, X.indptr), X.shape)
+        return X * factor
+
+
+UNMAPPED = InputMap()

@@ -1,0 +1,71 @@
+"""The input's own geometry, kept beside an embedding for the classes that training never saw."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils.extmath import randomized_svd
+
+from repro.core.features.inputs import InputMap
+from repro.core.features.kernels import Matrix, dense
+from repro.core.metrics import unit_rows
+from repro.ops._products import matmul
+from repro.ops._threads import blocks, for_each
+
+SHARES = (0.2, 0.4, 0.6, 0.8)  # of a squared distance
+_DIRECTIONS = 512
+_SHRINKAGE = 3.0  # times the mean eigenvalue
+_ROWS = 8000
+WIDEST = 2**15  # columns; the map holds a row of numbers for each
+
+
+@dataclass(frozen=True, eq=False)
+class Beside:
+    _state: ClassVar = ("inputs", "mean", "share")
+    inputs: InputMap
+    mean: np.ndarray
+    share: float
+
+    def added(self, learned: np.ndarray, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        """``learned``, the embedding of ``X`` at unit length, with this part beside it."""
+        out = np.empty((len(learned), learned.shape[1] + len(self.mean)), learned.dtype)
+
+        def fill(rows: slice) -> None:
+            out[rows] = side_by_side(learned[rows], self.inputs(X[rows]) - self.mean, self.share)
+
+        for_each(fill, blocks(len(out), 1024), n_jobs)
+        return out
+
+
+def whitened_input(X: Matrix, Z: np.ndarray, view: InputMap) -> tuple[InputMap, np.ndarray]:
+    """A map that shrinks the directions in which rows with one embedding ``Z`` vary most.
+
+    Also returns the mean of the mapped rows.
+    """
+    step = max(1, len(Z) // _ROWS)
+    view = replace(view, center=None, factor=None)
+    rows, Z = view(X[::step]), Z[::step].astype(float)
+    center = None if issparse(rows) else rows.mean(axis=0, dtype=float)
+    rows = rows if center is None else rows - center.astype(rows.dtype)
+    size = float(abs(rows).max()) or 1.0
+    rows, axes = rows / size, None
+    if rows.shape[1] > _DIRECTIONS:
+        count = min(_DIRECTIONS, rows.shape[0])
+        axes = randomized_svd(rows, count, n_iter=1, random_state=0)[2].T
+        rows = rows @ axes
+    points, Z = dense(rows).astype(float), Z - Z.mean(axis=0)
+    mean = points.mean(axis=0)
+    points -= mean
+    within = points - Z @ np.linalg.lstsq(Z.T @ Z, Z.T @ points, rcond=1e-6)[0]
+    variances, directions = np.linalg.eigh(matmul(within.T, within, 1) / len(Z))
+    usual = max(float(variances.mean()), 1e-6 * float(points.var(axis=0).mean())) or 1.0
+    factor = (directions / np.sqrt(np.abs(variances) + _SHRINKAGE * usual)) @ directions.T
+    whole = (factor if axes is None else axes @ factor.astype(axes.dtype)) / size
+    return replace(view, center=center, factor=whole), mean @ factor
+
+
+def side_by_side(learned: np.ndarray, own: np.ndarray, share: float) -> np.ndarray:
+    """Rows of unit length, from a learned part of unit length and the centred input."""
+    own = unit_rows(own).astype(learned.dtype)
+    return np.hstack([learned * (1 - share) ** 0.5, own * share**0.5])

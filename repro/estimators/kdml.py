@@ -462,7 +462,7 @@ class KDML(KernelEmbedding):
             if tuned.importances is not None:
                 self.feature_importances_ = tuned.importances
             elif training.precomputed:
-                vars(self).pop("feature_importances_", None)
+                self.__dict__.pop("feature_importances_", None)
             elif "gamma" not in kept:
                 self.feature_importances_ = importances(training.X)
         if training.precomputed:  # its landmarks are columns of the user's matrix

@@ -55,9 +55,17 @@ def test_defaults_choose_on_held_out_rows_and_beat_euclidean():
     assert learned > precision_at_k(digits[400:], labels[400:], digits[:400], labels[:400]) + 0.05
     trials = pd.DataFrame(model.trials_)
     assert (
-        trials[["gamma", "alpha", "threshold", "n_components", "normalize"]].nunique() > 1
+        trials[["kernel", "input_metric", "gamma", "normalize", "iterated"]].nunique(dropna=False)
+        > 1
     ).all()
-    assert model.gamma_ in set(trials["gamma"])
+    chosen = model.trials_[-1]
+    assert (model.kernel_, model.gamma_) == (chosen["kernel"], chosen["gamma"])
+    assert trials["score"].between(0.5, 1).all()
+
+
+def test_a_fit_that_must_iterate_searches_its_loss_too():
+    trials = pd.DataFrame(KDML(max_iter=50).fit(X, y).trials_).query("iterated")
+    assert (trials[["alpha", "threshold", "n_components", "normalize"]].nunique() > 1).all()
 
 
 def test_given_settings_are_kept_and_nothing_is_tried():

@@ -10,7 +10,7 @@ from repro.core.features.kernels import OF_DISTANCES
 from repro.core.kdml.beside import WIDEST
 from repro.core.kdml.recipe import Recipe
 from repro.core.kdml.search import Choice, Search
-from repro.core.kdml.survey.candidates import Member, Scope
+from repro.core.kdml.survey.candidates import Findings, Member, Scope
 from repro.core.kdml.survey.start import survey
 from repro.core.kdml.training import Training
 from repro.core.kdml.workspace import EXACT_ROWS, Basis
@@ -87,18 +87,13 @@ def tune(
         final = _final_recipe(recipe, request, target, basis, X.shape[0])
         return Tuned(Choice(final, outputs[0]), members)
 
-    threads, by_fold, trials, importances = (
-        _threads(folds, n_jobs),
-        [members] * len(folds),
-        [],
-        None,
-    )
+    threads, found = _threads(folds, n_jobs), Findings(members, [members] * len(folds), None, [])
     # Landmarks or features that the user asked for may want another width than the exact kernel.
     surveyed = bool(scope) and recipe.regresses(target) and basis.representation in ("auto", "rtr")
     with progress_bar("Choosing settings", _EXPECTED_TRIALS, verbose) as advance:
         if scope:
             found = survey(X, target, folds, basis, recipe, scope, threads, advance)
-            members, by_fold, importances, trials = found
+        members, by_fold, importances, trials = found
         if surveyed and "strength" in free:
             recipe = replace(recipe, strength=math.log10(members[0].ridge / recipe.ridge))
         varied = free - {"width"} if surveyed and "strength" in free else free

@@ -72,7 +72,7 @@ class Member(NamedTuple):
 class Findings(NamedTuple):
     members: list[Member]  # for all the rows, the best first
     by_fold: list[list[Member]]
-    importances: np.ndarray
+    importances: np.ndarray | None
     trials: list[dict[str, Any]]
 
 
@@ -127,7 +127,8 @@ class Survey:
 
     def _regression(self, i: int, metric: Metric, kernel: Kernel, slopes: bool) -> Regression:
         given = self._wanted[i] - self._means[i], self._weights[i], metric.inputs[i], kernel
-        return Regression(*self._rows[i], *given, self._within, slopes)
+        rows, queries = self._rows[i]
+        return Regression(rows, queries, *given, self._within, slopes)
 
     def _predict(self, i: int, regression: Regression, ridge: float) -> Sides:
         fitted, held_out = regression.predict(ridge)

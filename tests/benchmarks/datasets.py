@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from repro.data import registry, tabular
@@ -14,3 +15,16 @@ def dataset_named(name):
     if not (data_folder() / entry.subfolder).is_dir():
         pytest.skip(f"needs {name} in the data folder")
     return entry.load(data_folder() / entry.subfolder)
+
+
+def in_folder(name):
+    """A path in the data folder; the benchmark is skipped without it."""
+    if not (path := data_folder() / name).exists():
+        pytest.skip(f"needs {name} in the data folder")
+    return path
+
+
+def intents():
+    """Sentence vectors, their intents, and which are the training rows."""
+    with np.load(in_folder("intents/banking77.npz")) as stored:
+        return stored["X"].astype(np.float32), stored["y"], stored["is_train"]

@@ -19,6 +19,9 @@ class Guard(NamedTuple):
 PORTABLE = {
     "% precision": Guard(-1, 0, 1),
     "% accuracy": Guard(-1, 0, 1),
+    "% MAP@R": Guard(-1, 0, 1),
+    "% F1": Guard(-1, 0, 1),
+    "% R²": Guard(-1, 0, 1),
     "% error": Guard(+1, 0, 0.5),
     "GB": Guard(+1, 0.2, 0.02),
     "evaluations": Guard(+1, 0.15, 2),

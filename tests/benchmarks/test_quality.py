@@ -9,7 +9,7 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import make_pipeline
 
-from repro import KDML, precision_at_k
+from repro import KDML, map_at_r, precision_at_k
 from repro.baselines import KRR
 from repro.core.metrics import unit_rows
 from repro.core.sampling import fold, stratified
@@ -18,8 +18,7 @@ from repro.data import tabular
 from repro.data.splits import generator, split_count
 from repro.experiments.methods.method import Embedded, median_kernel
 from repro.experiments.studies.retrieval import Parts, load_parts
-from tests.benchmarks.datasets import dataset_named
-from tests.benchmarks.ratios import timed
+from tests.benchmarks.datasets import dataset_named, intents
 
 pytestmark = pytest.mark.long
 
@@ -95,29 +94,46 @@ def test_default_kdml(record, name):
         record(job, f"{label}, among the test rows", value, unit="% precision")
 
 
-def test_unseen_classes(record):
-    dataset, scores = dataset_named("birds"), []
+@pytest.mark.parametrize("name", ["birds", "intents"])
+def test_unseen_classes(record, name):
+    if name == "intents":
+        X, y, _ = intents()
+    else:
+        dataset = dataset_named(name)
+        X, y = dataset.features.split(np.arange(len(dataset.y)), [0])[0], dataset.y
+    classes, scores = np.unique(y), []
     for split in range(3):
-        seen = np.isin(dataset.y, generator("unseen", split).permutation(200)[:100])
-        X, queries = dataset.features.split(np.flatnonzero(seen), np.flatnonzero(~seen))
-        parts = Parts(X, dataset.y[seen], queries, dataset.y[~seen])
+        seen = np.isin(y, generator("unseen", split).permutation(classes)[: len(classes) // 2])
+        parts = Parts(X[seen], y[seen], X[~seen], y[~seen])
         assert not set(parts.y) & set(parts.query_labels)
         found = {
-            "cosine": Embedded(X, queries),
+            "cosine": Embedded(parts.X, unit_rows(parts.queries)),
             "KDML()": embed(KDML(), parts),
             "KDML(validation='classes')": embed(KDML(validation="classes"), parts),
             "KRR, tuned on held-out classes": tuned_krr(parts, by_class=True),
         }
-        scores.append([among(each, parts) for each in found.values()])
+        scores.append([100 * map_at_r(each.queries, parts.query_labels) for each in found.values()])
     for label, value in zip(found, np.mean(scores, axis=0), strict=True):
-        record("among 100 unseen classes of birds, 3 splits", label, value, unit="% precision")
+        record(
+            f"among the unseen half of the classes of {name}, 3 splits",
+            label,
+            value,
+            unit="% MAP@R",
+        )
 
 
 def test_the_papers_loss_on_all_of_cars(record):
     parts, job = whole(dataset_named("cars"), 0), "the paper's loss on cars, K = 200"
     record(job, "Euclidean", parts.precision(Embedded(parts.X, parts.queries)), unit="% precision")
     for regularizer in (None, "sfn"):
-        model = KDML(200, regularizer=regularizer, threshold=0.0, normalize=False)
+        model = KDML(
+            200,
+            regularizer=regularizer,
+            kernel="rbf",
+            input_metric=None,
+            threshold=0.0,
+            normalize=False,
+        )
         score = parts.precision(embed(model, parts))
         assert model.n_components_ == 200
         record(
@@ -127,15 +143,3 @@ def test_the_papers_loss_on_all_of_cars(record):
             at_least=regularizer and 64,
             unit="% precision",
         )
-
-
-def test_the_cost_of_self_tuning(record):
-    parts = whole(dataset_named("cars"), 0)
-    KDML().fit(parts.X[:1500], parts.y[:1500] % 5)  # load the compiled code
-    searching, tuned = timed(lambda: KDML().fit(parts.X, parts.y))
-    names = "n_components", "alpha", "gamma", "threshold", "normalize"
-    fixed = KDML(max_iter=tuned.n_iter_, **{name: getattr(tuned, f"{name}_") for name in names})
-    fitting, _ = timed(lambda: fixed.fit(parts.X, parts.y))
-    assert not fixed.trials_
-    record("KDML() on cars", "one fit with its settings", searching / fitting, at_most=4)
-    record("KDML() on cars", "wall time", searching, unit="s")

@@ -14,6 +14,8 @@ from tests.release import interface
 
 HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "interface.json").read_text())
+# Defaults that became "auto". test_kdml.py checks that a fit with given settings is as it was.
+NOW_AUTO = {("repro:KDML", "kernel KEYWORD_ONLY='rbf'"): "kernel KEYWORD_ONLY='auto'"}
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +26,9 @@ def signatures():
 @pytest.mark.parametrize("name", RELEASED["signatures"])
 def test_a_signature_is_kept(name, signatures):
     released, now = RELEASED["signatures"][name], signatures[name]
+    released = [NOW_AUTO.get((name, each), each) for each in released]
+    # An argument that had to be given may gain a default.
+    now = [bare if (bare := each.partition("=")[0]) in released else each for each in now]
     positional = [each for each in released if " POSITIONAL" in each]
     assert now[: len(positional)] == positional
     assert [each for each in released if each not in now] == []

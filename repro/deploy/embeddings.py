@@ -1,19 +1,22 @@
 """Each embedding's ``transform``, as operators of an ONNX graph."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
 from repro.baselines import KRR, MKDML
-from repro.core.features.maps import FeatureMap, FourierMap, LandmarkMap
+from repro.core.features.inputs import InputMap
+from repro.core.features.kernels import OF_DISTANCES
+from repro.core.features.maps import FeatureMap, FourierMap, JoinedMap, LandmarkMap, MappedMap
+from repro.core.kdml.beside import Beside
 from repro.core.metrics import NEGLIGIBLE
 from repro.deploy.graph import Graph
 from repro.estimators.base import KernelEmbedding
 from repro.estimators.kdml import KDML
 from repro.estimators.ksc import KSC
 
-_OF_DISTANCES = ("rbf", "exponential")
 _OF_PRODUCTS = ("linear", "poly", "polynomial", "cosine")
 
 
@@ -23,19 +26,47 @@ def embed(graph: Graph, model: Any, rows: str) -> str:
             f"cannot export a {type(model).__name__}: only KDML, its classifier and regressor, "
             "KCR and the baselines but MKDML have an embedding that is a formula"
         )
-    embedding = _columns(graph, model.feature_map_, rows)
-    if model.coef_ is not None:
-        embedding = graph.MatMul(embedding, model.coef_)
-    if isinstance(model, KDML) and model.normalize_:
-        return _unit_rows(graph, graph.Sub(embedding, model.mean_), NEGLIGIBLE)
+    embedding = _projected(graph, model.feature_map_, model.coef_, rows)
     if isinstance(model, KRR) and model.normalize:
         return _unit_rows(graph, embedding, 0.0)
+    if isinstance(model, KDML) and model.normalize_:
+        embedding = _unit_rows(graph, graph.Sub(embedding, model.mean_), NEGLIGIBLE)
+    if isinstance(model, KDML) and model.beside_ is not None:
+        return _beside(graph, model.beside_, embedding, rows)
     return embedding
 
 
+def _projected(graph: Graph, feature_map: FeatureMap, coef: np.ndarray | None, rows: str) -> str:
+    if coef is None:
+        return _columns(graph, feature_map, rows)
+    parts = feature_map.parts if isinstance(feature_map, JoinedMap) else (feature_map,)
+    pieces = np.split(coef, np.cumsum([part.width for part in parts])[:-1])
+    pairs = zip(parts, pieces, strict=True)
+    return reduce(
+        graph.Add, (graph.MatMul(_columns(graph, each, rows), own) for each, own in pairs)
+    )
+
+
+def _beside(graph: Graph, beside: Beside, learned: str, rows: str) -> str:
+    own = _unit_rows(graph, graph.Sub(_mapped(graph, beside.inputs, rows), beside.mean), NEGLIGIBLE)
+    parts = graph.Mul(learned, (1 - beside.share) ** 0.5), graph.Mul(own, beside.share**0.5)
+    return graph.Concat(*parts, axis=1)
+
+
+def _mapped(graph: Graph, inputs: InputMap, rows: str) -> str:
+    if inputs.rooted:
+        rows = graph.shifted(rows, inputs.floor)
+        rows = graph.Mul(graph.Sign(rows), graph.Sqrt(graph.Abs(rows)))
+    rows = graph.shifted(rows, inputs.center)
+    if inputs.factor is None:
+        return rows
+    return (graph.MatMul if inputs.form == "full" else graph.Mul)(rows, inputs.factor)
+
+
 def _columns(graph: Graph, feature_map: FeatureMap, rows: str) -> str:
-    if feature_map.center is not None:
-        rows = graph.Sub(rows, feature_map.center)
+    rows = graph.shifted(rows, feature_map.center)
+    if isinstance(feature_map, MappedMap):
+        return _columns(graph, feature_map.inner, _mapped(graph, feature_map.inputs, rows))
     if isinstance(feature_map, LandmarkMap):
         return _kernel(graph, feature_map, rows)
     if isinstance(feature_map, FourierMap):
@@ -47,12 +78,14 @@ def _columns(graph: Graph, feature_map: FeatureMap, rows: str) -> str:
 
 def _kernel(graph: Graph, feature_map: LandmarkMap, rows: str) -> str:
     name, gamma = feature_map.kernel.name, feature_map.kernel.gamma
-    if name not in _OF_DISTANCES + _OF_PRODUCTS:
+    if name not in OF_DISTANCES + _OF_PRODUCTS:
         raise ValueError(
             f"cannot export {'a function as the kernel' if callable(name) else f'kernel={name!r}'}"
-            f"; these can be: {', '.join(_OF_DISTANCES + _OF_PRODUCTS)}"
+            f"; these can be: {', '.join(OF_DISTANCES + _OF_PRODUCTS)}"
         )
     landmarks = feature_map.landmarks
+    if name == "laplacian":
+        return graph.Exp(graph.Neg(graph.Mul(graph.manhattan(rows, landmarks), gamma)))
     squares = row_norms(landmarks.astype(float), squared=True)
     products = graph.MatMul(_unit_rows(graph, rows, 0.0) if name == "cosine" else rows, landmarks.T)
     if name == "linear":

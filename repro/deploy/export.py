@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from repro.data.files.model import Model
+from repro.data.files.pipeline import ModelPipeline
 from repro.data.files.preprocessing import Preprocessing
 from repro.data.files.table import listing
 from repro.estimators.predictor import Predictor
@@ -51,7 +51,7 @@ def to_onnx(model: Any) -> "ModelProto":
     from repro.deploy.graph import Graph
 
     steps = None
-    if isinstance(getattr(model, "model", None), Model):
+    if isinstance(model, ModelPipeline):
         model, steps = model.model.estimator, model.model.preprocessing
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"to_onnx needs a fitted estimator, not a {type(model).__name__}")
@@ -75,6 +75,5 @@ def _preprocessed(graph: "Graph", steps: Preprocessing) -> str:
     if steps.fill_missing:
         missing = graph.IsNaN("X")
         rows = graph.Where(missing, 0.0 if steps.medians is None else steps.medians, rows)
-    if steps.center is not None:
-        rows = graph.Sub(rows, steps.center)
+    rows = graph.shifted(rows, steps.center)
     return rows if steps.scale is None else graph.Div(rows, steps.scale)

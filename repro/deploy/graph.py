@@ -46,6 +46,25 @@ class Graph:
     def squared_lengths(self, rows: str) -> str:
         return self.ReduceSumSquare(rows, axes=[1])
 
+    def shifted(self, rows: str, center: np.ndarray | None) -> str:
+        return rows if center is None else self.Sub(rows, center)
+
+    def manhattan(self, rows: str, others: Any) -> str:
+        """ℓ1 distances, summed column by column so that only one matrix of them is held."""
+        own = [f"{name}_{len(self._nodes)}" for name in ("sum", "x", "y", "move", "size", "next")]
+        steps = [
+            ("Sub", own[1:3], own[3:4]),
+            ("Abs", own[3:4], own[4:5]),
+            ("Add", own[::4], own[5:]),
+        ]
+        values = [helper.make_tensor_value_info(name, TensorProto.DOUBLE, None) for name in own]
+        body = helper.make_graph(
+            [helper.make_node(*s) for s in steps], "column", values[:3], values[5:]
+        )
+        zeros = self.MatMul(self.squared_lengths(rows), np.zeros((1, others.shape[0])))
+        columns = self.Unsqueeze(self.Transpose(rows), self.Constant(value_ints=[2]))
+        return self.Scan(zeros, columns, others.T, body=body, num_scan_inputs=2)
+
     def _constant(self, value: Any) -> str:
         """Float32 is stored as it is, and widened when the model is loaded."""
         narrow = getattr(value, "dtype", None) == np.float32

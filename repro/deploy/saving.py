@@ -5,6 +5,7 @@ import warnings
 from typing import Any
 
 from repro.data.files.model import Model
+from repro.data.files.pipeline import ModelPipeline
 from repro.persistence.model_file import read_model, write_model
 
 
@@ -33,7 +34,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     >>> model = KCR().fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
     >>> save(model, "model.npz")
     """
-    if isinstance(getattr(model, "model", None), Model):
+    if isinstance(model, ModelPipeline):
         model.model.write(os.fspath(path))
     else:
         write_model(model, path)

@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
+from repro.core.features.inputs import InputMap
 from repro.core.features.kernels import dense
+from repro.core.features.maps import JoinedMap, MappedMap
 
 _WIDEST_DENSE = 10**6
+_DISAGREE = "the shapes of its arrays do not agree"
 
 
 def try_out(model: Any) -> None:
@@ -39,19 +42,36 @@ def try_out(model: Any) -> None:
 
 def _check_shapes(model: Any) -> None:
     """Compiled code trusts these, and would reach outside its arrays."""
-    count, agreed = model.n_components_, []
-    landmarks: Any = getattr(model.feature_map_, "landmarks", None)
-    if np.ndim(landmarks) == 2:
-        agreed.append(landmarks.shape[1] == model.n_features_in_)
-    if (center := model.feature_map_.center) is not None:
-        agreed.append(center.shape == (model.n_features_in_,))
+    count, agreed = model.n_components_, [_takes(model.feature_map_, model.n_features_in_)]
+    if (beside := getattr(model, "beside_", None)) is not None:
+        agreed.append(beside.mean.shape == (_width_after(beside.inputs, model.n_features_in_),))
     if hasattr(model, "_lasso"):
         agreed.append(model.gram_.shape == (count, count) and model.coef_.shape[1:] == (count,))
     for name in {"labels_", "codes_"} & set(model._state):
         labels = model.classes_[getattr(model, name)]
         agreed.append(model.embedding_.shape == (*labels.shape, count))
     if not all(agreed):
-        raise ValueError("the shapes of its arrays do not agree")
+        raise ValueError(_DISAGREE)
+
+
+def _takes(feature_map: Any, width: int) -> bool:
+    """Whether each array of the map suits rows of this width."""
+    if feature_map.center is not None and feature_map.center.shape != (width,):
+        return False
+    if isinstance(feature_map, JoinedMap):
+        return all(_takes(part, width) for part in feature_map.parts)
+    if isinstance(feature_map, MappedMap):
+        return _takes(feature_map.inner, _width_after(feature_map.inputs, width))
+    landmarks: Any = getattr(feature_map, "landmarks", None)
+    return np.ndim(landmarks) != 2 or landmarks.shape[1] == width
+
+
+def _width_after(inputs: InputMap, width: int) -> int:
+    vectors = [each.shape for each in (inputs.floor, inputs.center) if each is not None]
+    factor = (width,) if inputs.factor is None else inputs.factor.shape
+    if {*vectors, factor[:1]} != {(width,)}:
+        raise ValueError(_DISAGREE)
+    return factor[-1]
 
 
 def _check_known_rows(model: Any) -> None:
@@ -63,4 +83,4 @@ def _check_known_rows(model: Any) -> None:
         labels = model.rule_.known.labels
         agreed.append(len(model.classes_) == (labels.shape[1:] or [labels.max() + 1])[0])
     if not all(agreed):
-        raise ValueError("the shapes of its arrays do not agree")
+        raise ValueError(_DISAGREE)

@@ -6,6 +6,7 @@ import pytest
 import sklearn
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.metrics import f1_score, log_loss
 from sklearn.metrics.pairwise import rbf_kernel
@@ -47,6 +48,17 @@ def test_scikit_learn_accepts_them(estimator, monkeypatch):
     assert sum(result["status"] == "passed" for result in results) > 50
 
 
+def test_probabilities_come_near_the_true_ones_for_unbalanced_classes_that_overlap():
+    rng, shares = np.random.default_rng(0), [0.7, 0.2, 0.1]
+    labels = rng.choice(3, 2400, p=shares)
+    rows = 1.5 * np.eye(3)[labels] + rng.normal(size=(2400, 3))
+    true = softmax(1.5 * rows[400:] + np.log(shares), axis=1)
+    model = KDMLClassifier().fit(rows[:400], labels[:400])
+    found = model.predict_proba(rows[400:])
+    assert log_loss(labels[400:], found) < log_loss(labels[400:], true) + 0.075
+    assert model.held_out_score_ == pytest.approx(model.score(rows[400:], labels[400:]), abs=0.05)
+
+
 def test_a_class_may_have_several_modes_even_under_a_linear_metric():
     rows, modes = sample(400, range(4))
     rows[:, 0] += 20 * modes  # along a line, so that each class's centre is near the other's rows
@@ -78,6 +90,12 @@ def test_added_classes_are_recognised_and_no_longer_strange(form):
     np.testing.assert_array_equal(model.transform(rows), before)
     assert np.mean(model.score_samples(rows[truth > 2]) < model.rejection_threshold()) < 0.3
     assert model.kneighbors(more[[1]], 1, return_distance=False).item() == 100
+
+
+def test_a_new_class_is_told_from_trained_ones_that_overlap():
+    model = classifier(sample(90, [0])[0], y).add(*sample(10, [4], 1))
+    rows, truth = sample(200, [0, 4], 2)
+    assert np.mean((model.predict(rows) == 4) == (truth == 4)) > 0.97
 
 
 def test_added_rows_may_be_a_new_mode_of_a_known_class():
@@ -184,6 +202,15 @@ def test_a_metric_for_unseen_classes_is_calibrated_on_known_ones():
     rows, truth = sample(200, range(5), 1)
     assert model.held_out_score_ > 0.9
     assert log_loss(truth, model.predict_proba(rows)) < 0.1
+
+
+def test_many_rows_are_calibrated_on_a_slice_that_keeps_groups_whole(monkeypatch):
+    monkeypatch.setattr(predictor, "_MOST_FOR_FOLDS", 100)
+    rng, people = np.random.default_rng(0), np.arange(400) // 2
+    rows = rng.normal(size=(200, 5))[people] + 0.01 * rng.normal(size=(400, 5))
+    model = classifier(rows, people % 2, groups=people)
+    assert model.held_out_score_ < 0.7 < classifier(rows, people % 2).held_out_score_
+    assert (model.metric_.feature_map_.width, model.metric_.warm_start) == (400, False)
 
 
 def test_a_precomputed_kernel():

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
 # The deviations of Gaussian priors: on a slope, for evidence of unit spread, and on an offset.
-_SLOPE, _OFFSET = 5.0, 0.3
+_SLOPE, _OFFSET = 1.5, 0.3
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,14 @@ from scipy.sparse import csr_matrix
 from scipy.special import logsumexp, softmax
 
 from repro.core.answers.calibration import Calibration
-from repro.core.answers.known import Rows, Trial, neighbours, squared_distances
+from repro.core.answers.known import Rows, Trial, squared_distances
 from repro.core.answers.strangeness import Strangeness
 from repro.core.features.kernels import Matrix
 
-_VOTERS = 15
+_PLAIN = slice(2, None)  # the kinds of evidence that need no embedding
 _STRANGE = 0.05  # the share of held-out rows that count as strange
+# Where the trained classes overlap, nearness says little of them. It still tells of a new class.
+_LEAST_PLAIN = np.array([3.0, 0.0])
 _MOST_SWAY = 3.0  # on the log-odds of an added class, by the embedding
 
 
@@ -46,13 +48,18 @@ class ClassRule:
         fair = np.nansum(truth, axis=1) > 0  # a row whose class was all held out has no answer
         if not fair.any():
             raise ValueError("no class has rows in two groups, so none can be held out and found")
-        seen, outcomes = evidence[:, fair], (truth[fair], weights[fair])
-        learned = Calibration.fit(seen[_LEARNED], *outcomes, exclusive=True)
-        plain = Calibration.fit(seen[_PLAIN], *outcomes, exclusive=True, offsets=False)
-        logits = np.where(np.isnan(truth), -np.inf, learned.logits(evidence[_LEARNED]))
+        outcomes = truth[fair], weights[fair]
+        plain = Calibration.fit(evidence[_PLAIN, fair], *outcomes, exclusive=True, offsets=False)
+        # The classes' sizes are evidence too. They go into the offsets, so adding rows leaves them.
+        sizes = np.log(np.bincount(known.labels, known.weights))
+        evidence = np.insert(evidence, 0, sizes[classes], axis=0)
+        found = Calibration.fit(evidence[:, fair], *outcomes, exclusive=True)
+        offsets = found.slopes[0] * (sizes - sizes.mean())
+        offsets[classes] += found.offsets
+        learned = Calibration(found.slopes[1:], offsets)
+        plain = Calibration(np.maximum(plain.slopes, _LEAST_PLAIN), np.zeros(1))
+        logits = np.where(np.isnan(truth), -np.inf, found.logits(evidence))
         right = truth[np.arange(len(truth)), logits.argmax(axis=1)]
-        learned = _with_columns(learned, classes, known.labels.max() + 1)
-        plain = replace(plain, offsets=np.zeros(1))
         rule = cls(known, np.zeros(len(known), bool), strangeness, scores, learned, plain)
         return rule, float(np.average(right, weights=weights))
 
@@ -60,7 +67,7 @@ class ClassRule:
         usual, chances = self._usual(), np.zeros((len(Z), len(self.learned.offsets)))
         classes, evidence = _evidence(usual, Z, X, self.strangeness.floors)
         learned = replace(self.learned, offsets=self.learned.offsets[classes])
-        chances[:, classes] = softmax(learned.logits(evidence[_LEARNED]), axis=1)
+        chances[:, classes] = softmax(learned.logits(evidence), axis=1)
         if self.apart.any():
             added, theirs = _evidence(self.known.take(self.apart), Z, X, self.strangeness.floors)
             # The further a row lies from the trained classes, the likelier it is of an added one.
@@ -79,8 +86,9 @@ class ClassRule:
 
     def renumbered(self, places: np.ndarray, n_classes: int) -> Self:
         """With class c as ``places[c]`` of ``n_classes``."""
-        known = replace(self.known, labels=places[self.known.labels])
-        return replace(self, known=known, learned=_with_columns(self.learned, places, n_classes))
+        known, offsets = replace(self.known, labels=places[self.known.labels]), np.zeros(n_classes)
+        offsets[places] = self.learned.offsets
+        return replace(self, known=known, learned=replace(self.learned, offsets=offsets))
 
     def extended(self, more: Rows) -> Self:
         """A row of a trained class is apart too, if the rule finds it strange and errs on it."""
@@ -99,9 +107,6 @@ class ClassRule:
         return self.known.take(~self.apart) if self.apart.any() else self.known
 
 
-_LEARNED, _PLAIN = [0, 1, 2, 3, 4], [4, 5]
-
-
 def _evidence(
     known: Rows, Z: np.ndarray, X: Matrix, floors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -112,21 +117,17 @@ def _evidence(
     """
     known = known.take(np.argsort(known.labels, kind="stable"))
     classes, starts = np.unique(known.labels, return_index=True)
-    rows = np.arange(len(known))
-    members = csr_matrix((np.ones(len(known)), rows, np.r_[starts, len(known)]))
-    sizes = members @ known.weights
-    means = members.multiply(known.weights).multiply(1 / sizes[:, None]).tocsr()
+    ends = np.r_[starts, len(known)]
+    shares = known.weights / np.repeat(np.add.reduceat(known.weights, starts), np.diff(ends))
+    means = csr_matrix((shares, np.arange(len(known)), ends))
     embedded, plain = squared_distances(Z, known.embedding), squared_distances(X, known.inputs)
-    votes = (neighbours(embedded, known.weights, _VOTERS) @ members.T).toarray()
     evidence = (
-        np.log(sizes / sizes.sum()),
         -squared_distances(Z, means @ known.embedding),
-        np.log(votes + 1 / _VOTERS),
         -np.log(np.minimum.reduceat(embedded, starts, axis=1) + floors[0]),
         -np.log(np.minimum.reduceat(plain, starts, axis=1) + floors[1]),
         -np.log(squared_distances(X, means @ known.inputs) + floors[1]),
     )
-    return classes, np.array(np.broadcast_arrays(*evidence))
+    return classes, np.array(evidence)
 
 
 def _held_out_evidence(
@@ -138,9 +139,3 @@ def _held_out_evidence(
     evidence, present = np.zeros((*found.shape[:2], len(classes))), np.isin(classes, own)
     evidence[..., present] = found
     return evidence, np.where(present, asked.labels[:, None] == classes, np.nan)
-
-
-def _with_columns(calibration: Calibration, places: np.ndarray, count: int) -> Calibration:
-    offsets = np.zeros(count)
-    offsets[places] = calibration.offsets
-    return replace(calibration, offsets=offsets)

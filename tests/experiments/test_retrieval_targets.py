@@ -184,7 +184,10 @@ def test_draws_of_an_official_split_differ_in_their_validation_rows_alone(tmp_pa
     assert [job.key for job in studies[4].start.after] == [studies[0].jobs[0].key]
     (later,) = studies[4].start.jobs(results)
     assert (later.split, later.settings["start"]) == (4, best)
-    assert later.settings["axes"][-1][:2] == ["n_components", [2]]
+    assert [axis[:2] for axis in later.settings["axes"][1:]] == [
+        ["width", [3]],
+        ["n_components", [2]],
+    ]
 
 
 def test_the_search_never_sees_a_test_row():

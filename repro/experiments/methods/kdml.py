@@ -23,6 +23,7 @@ from repro.experiments.methods.method import (
     Score,
     Scorer,
     Shape,
+    first_again,
     median_kernel,
     size_axis,
     width_axis,
@@ -160,7 +161,7 @@ def kdml_method(name: str, regularizer: str | None, representation: str = "rtr")
         searched = width_axis(profile)
         if not profile.exhaustive:
             weight = {"alpha": alpha_axis(method.penalty)} if method.penalty else {}
-            return weight | searched | size_axis(profile, shape)
+            return first_again(weight | searched | size_axis(profile, shape))
         if fourier:
             searched["n_features"] = Axis([i * shape.all_columns for i in range(1, 11)])
         searched["n_components"] = Axis(profile.sizes)

@@ -1,7 +1,7 @@
 """A row of the retrieval tables: an estimator, the settings to search, and its cost."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,4 +98,9 @@ def size_axis(profile: Profile, shape: Shape) -> dict[str, Axis]:
         return {}
     enough = min(shape.classes - 1, profile.n_components)
     start = next((size for size in profile.sizes if size >= enough), profile.sizes[-1])
-    return {"n_components": Axis(profile.sizes, False, start, once=True)}
+    return {"n_components": Axis(profile.sizes, False, start)}
+
+
+def first_again(axes: dict[str, Axis]) -> dict[str, Axis]:
+    """Splits after the first search only the first axis, so that all methods have a like budget."""
+    return {name: replace(axis, once=place > 0) for place, (name, axis) in enumerate(axes.items())}

@@ -5,13 +5,13 @@ from repro.core.search import decades
 from repro.estimators.kdml import KDML
 from repro.experiments.methods.baselines import BASELINE_METHODS, forced_by_cost
 from repro.experiments.methods.kdml import KDML_METHODS
-from repro.experiments.methods.method import FLOPS, Method, width_axis
+from repro.experiments.methods.method import FLOPS, Method, first_again, width_axis
 
 _EUC = Method("EUC", None, lambda profile, shape: {}, lambda shape, _: 0.1)
 _KRR = Method(
     "KRR",
     KRR,
-    lambda profile, shape: {"alpha": decades(-4, 0, 0.5), **width_axis(profile)},
+    lambda profile, shape: first_again({"alpha": decades(-4, 0, 0.5), **width_axis(profile)}),
     lambda shape, _: (4 * shape.columns + shape.rows / 2 + 400) * shape.rows**2 / FLOPS,
     qualifier=forced_by_cost,
 )

@@ -17,14 +17,16 @@ _NOTES = (
     "an end.",
     "Table 2's axes grow while the best value is at an end, so the values listed are those of all "
     "its searches together. Tables 3 and 4, the theory and the study of c·I reuse them. "
-    "Splits after the first keep its sizes, and count only where they searched a setting.",
+    "Later splits keep most of the first one's settings, and count only for those they searched.",
     "The width is γ times the median squared distance.",
     *classification.GRID_NOTES,
 )
 
 
 def searches(finished: dict[str, list[Outcome]], profile: Profile) -> Iterator[Search]:
-    for outcome in finished.get("table2", []):
+    # Splits that search nothing hold the first one's very result.
+    distinct = {id(outcome.results[0]): outcome for outcome in finished.get("table2", [])}
+    for outcome in distinct.values():
         if trials := trials_of(outcome.results):
             chosen = best_settings(trials, slack_of(profile))
             yield Search("2", outcome, [each for each, _ in trials], chosen)

@@ -211,7 +211,7 @@ class _Tuning:
         else:
             settings["start"], moving = start, len(axes) - len(held)
             fits = round((1 + 2 * moving) * (1.3 if earlier else 1.8))  # with the moves
-            kernels = (3 if earlier else 4) if "width" in axes else 1
+            kernels = 4 if "width" in axes.keys() - held.keys() else 1
         inner = self.shape._replace(rows=self.shape.rows - self.shape.rows // profile.folds)
         seconds = method.search_seconds(inner, self.fixed | start, fits, kernels)
         return Job(
@@ -261,8 +261,9 @@ def protocol_notes(profile: Profile, outcomes: Sequence[Outcome]) -> list[str]:
             "A search steps along one setting at a time, until no step on any gains over "
             f"{SLACK:g} points. Widths are powers of √3 and KDML's α moves in half decades; an "
             "axis grows while its best value is at an end. To save time, later splits start from "
-            "the first split's choice, and keep its sizes, such as K. Where splits are random, its "
-            "training rows overlap their test rows, alike for every method."
+            "the first split's choice and search only a method's main setting again, such as α "
+            "(ITML and Jain, on all rows, none). So the variation between splits leaves out that "
+            "of the other settings, which were chosen on rows that a later random split may test."
         )
     return notes + data_notes(profile, outcomes)
 

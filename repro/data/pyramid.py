@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import joblib
 import numpy as np
@@ -187,6 +187,20 @@ class SpatialPyramid(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         return tags
 
 
+class Described(NamedTuple):
+    """An image that is encoded many times, with the work that does not depend on a dictionary."""
+
+    shape: tuple[int, ...]
+    descriptors: np.ndarray
+
+    @classmethod
+    def of(cls, images: Sequence[Any], index: int, grid: SiftGrid) -> "Described":
+        if isinstance(images[index], Described):
+            return images[index]
+        pixels = grid.pixels(images, index)
+        return cls(pixels.shape, grid.describe(pixels))
+
+
 class Encoder:
     """Pooled codes under several dictionaries, which share descriptors and kernel blocks."""
 
@@ -212,7 +226,9 @@ class Encoder:
         pooled = [np.zeros((len(images), n_cells, size), np.float32) for size in sizes]
 
         def visit(index: int) -> tuple[int, np.ndarray]:
-            return self._pool(self._grid.pixels(images, index), [out[index] for out in pooled])
+            return self._pool(
+                Described.of(images, index, self._grid), [out[index] for out in pooled]
+            )
 
         with progress_bar("Encoding images", len(images), verbose) as advance:
             for n_patches, n_nonzero in ordered_map(visit, range(len(images)), n_jobs):
@@ -221,9 +237,9 @@ class Encoder:
                 advance()
         return [out.reshape(len(images), -1) for out in pooled]
 
-    def _pool(self, pixels: np.ndarray, outs: list[np.ndarray]) -> tuple[int, np.ndarray]:
-        descriptors, n_nonzero = self._grid.describe(pixels), np.zeros(len(outs), int)
-        cells = pyramid_cells(pixels.shape, self._grid.patch_size, self._grid.step, self._levels)
+    def _pool(self, image: Described, outs: list[np.ndarray]) -> tuple[int, np.ndarray]:
+        descriptors, n_nonzero = image.descriptors, np.zeros(len(outs), int)
+        cells = pyramid_cells(image.shape, self._grid.patch_size, self._grid.step, self._levels)
         for rows in blocks(len(cells), _CHUNK_PATCHES):
             for raw_columns, members in self._groups:
                 block = raw_columns(descriptors[rows], 1)

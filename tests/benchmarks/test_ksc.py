@@ -165,7 +165,7 @@ def test_scenes15(record, method, space, at_least):
     best = max(tried, key=lambda trial: trial[1])[0][1]
     chosen = best | {"n_components": 1024, "n_features": 1024}
     final = rows | {"descriptors": 60_000, "candidates": [(method, chosen)]}
-    accuracy = evaluate_coders(dataset, 0, method, final)[method]["accuracy"]
+    accuracy = evaluate_coders(dataset, 0, method, final)[method]["scores"][0]["accuracy"]
     job = f"{method} on Scenes-15, K = 1024, l1 = {chosen['l1']}"
     record(job, "test accuracy", accuracy, at_least=at_least, unit="% accuracy")
     assert accuracy >= at_least

@@ -1,18 +1,17 @@
 """The claims of Table 6 and of the 2008 slides, and the searches behind them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from repro.core.search import best_settings
 from repro.experiments.engine.jobs import Outcome, unpack
 from repro.experiments.methods.classifiers import CLASSIFIERS
 from repro.experiments.profiles import Profile
-from repro.experiments.report.scores import Claim, Scores, Search, on_test_rows, orderings
+from repro.experiments.report.scores import MARGIN, Claim, Scores, Search, new_rows, on_test_rows
 from repro.experiments.report.verdicts import Comparison
 from repro.experiments.studies.kcr import study as kcr
 from repro.experiments.studies.table6 import study as table6
-from repro.experiments.studies.table6.protocol import SIZES
+from repro.experiments.studies.table6.protocol import SIZES, UNIT
 
 VERDICT_NOTES = (
     "The slides' own results are unknown to us, so the KCR rows rank it and judge no published "
@@ -20,7 +19,8 @@ VERDICT_NOTES = (
 )
 GRID_NOTES = (
     "KCR's strength is λ over the trace of the centred Gram matrix. KSC's strength multiplies its "
-    "automatic α, and total_l2 is K times l2.",
+    "automatic α. Under Eq. 6 its λ₁ is l1·length, and its λ₂ is l1/(K·length²). Cost sets the "
+    "least l1, and the paper the largest K.",
 )
 
 
@@ -28,8 +28,25 @@ def _per_query(outcome: Outcome) -> np.ndarray:
     return unpack(outcome.results[-1]["per_query"])
 
 
-def _images(outcomes: list[Outcome], profile: Profile) -> Scores:
-    return on_test_rows(list(table6.by_method(outcomes)), SIZES[profile.name].rows, _per_query)
+def _ksc_claims(form: str, suffix: str, plain: str) -> Iterator[Claim]:
+    """The paper's orderings, among the rows of one form. ``plain`` is its row with λ₃ = 0."""
+    new, fourier = ([name + suffix for name in new_rows("KSC", each)] for each in ("RTR", "RFF"))
+    older = [f"KSC-DPP{suffix}", f"KSC-Angle{suffix}"]
+
+    def claim(text: str, rule: Callable[[Scores], list[Comparison]]) -> Claim:
+        def compare(outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
+            rows = list(table6.by_method(outcomes))
+            return rule(on_test_rows(rows, SIZES[profile.name].rows, _per_query))
+
+        return Claim(f"KSC: {text} ({form})", "table6", "points", compare)
+
+    rival = "none" if suffix else "SHN"
+    yield claim(f"the new regularisers beat {rival}", lambda s: s.beats_each(new, [plain]))
+    yield claim("the new regularisers beat DPP and Angle", lambda s: s.beats_each(new, older))
+    yield claim("VND and LDD beat SFN", lambda s: s.beats_each(new[1:], new[:1]))
+    yield claim(
+        "RFF matches RTR", lambda s: [s.compare(fourier, new, MARGIN)._replace(against="RTR")]
+    )
 
 
 def _kcr_beats(rival: str) -> Claim:
@@ -41,15 +58,17 @@ def _kcr_beats(rival: str) -> Claim:
 
 
 CLAIMS = [
-    *orderings("KSC", "table6", _images),
+    *_ksc_claims("Eq. 6", "", "KSC-SHN"),
+    *_ksc_claims("unit atoms", UNIT, "KSC"),
     *map(_kcr_beats, ("k-NN", "LMNN", "Kernel-NN", "KMLCC", "KLMCA", "SVM")),
 ]
 
 
 def searches(finished: dict[str, list[Outcome]], profile: Profile) -> Iterator[Search]:
     for outcome in table6.by_method(finished.get("table6", [])):
-        trials = outcome.results[0]["tried"]
-        yield Search("6", outcome, [each for each, _ in trials], best_settings(trials))
+        tried, chosen = (outcome.results[0][name] for name in ("tried", "chosen"))
+        if outcome.split in (group[0] for group in SIZES[profile.name].groups):  # the rest share it
+            yield Search("6", outcome, [each for each, _ in tried], chosen)
     for outcome in finished.get("kcr", []):
         if classifier := CLASSIFIERS.get(outcome.method):
             tried = [*classifier.fits(kcr.SEARCH[profile.name].points), *classifier.votes]

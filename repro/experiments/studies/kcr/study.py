@@ -94,18 +94,24 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
     lines = {key: _describe(cell) for key, cell in cells.items()}
     rows = []
     for part, prefix in (("test", ""), ("training", "train_")):
-        for method in CLASSIFIERS:
-            own = [lines[method, dataset.name] for dataset in datasets]
-            shown = [line | {key: line[prefix + key] for key in ("mean", "std")} for line in own]
-            failed = any(line["error"] for line in own)
-            average = "failed" if failed else f"{np.mean([line['mean'] for line in shown]):.1f}"
-            rows.append([f"{method}, {part}", *map(cell_text, shown), average])
+        for method in dict.fromkeys(outcome.method for outcome in scored):
+            own = [lines.get((method, dataset.name)) for dataset in datasets]
+            rows.append([f"{method}, {part}", *_cells(own, prefix)])
     header = ["Method", *(dataset.title for dataset in datasets), "Average"]
-    notes = [*_notes(context), *failure_notes(outcomes)]
+    notes = [*_notes(context, len({outcome.split for outcome in scored})), *failure_notes(outcomes)]
     title = "Kernel classification rules: error (%)"
-    text = write_table(context.out, "kcr", title, header, rows, notes, list(lines.values()))
     kcr_pictures.render(context, [each for each in outcomes if each.method not in CLASSIFIERS])
-    return text
+    if not scored:
+        return "No classifier was asked for, so there are only pictures."
+    return write_table(context.out, "kcr", title, header, rows, notes, list(lines.values()))
+
+
+def _cells(lines: list[Line | None], prefix: str) -> list[str]:
+    """A row's errors on each dataset, and their average if it has them all."""
+    shown = [line and line | {key: line[prefix + key] for key in ("mean", "std")} for line in lines]
+    means = [line["mean"] for line in shown if line and not line["error"]]
+    average = f"{np.mean(means):.1f}" if len(means) == len(lines) else "–"
+    return [*(cell_text(line) if line else "not run" for line in shown), average]
 
 
 def _describe(cell: list[Outcome]) -> Line:
@@ -117,10 +123,10 @@ def _describe(cell: list[Outcome]) -> Line:
     }
 
 
-def _notes(context: Context) -> list[str]:
+def _notes(context: Context, splits: int) -> list[str]:
     folds, points = SEARCH[context.profile.name]
     return [
-        f"Profile: {context.profile.name}. Mean ± standard deviation over {SPLITS} stratified "
+        f"Profile: {context.profile.name}. Mean ± standard deviation over {splits} stratified "
         "70/30 splits, which all methods share. Columns are standardised on the training part.",
         f"Settings are chosen by {folds}-fold cross-validation inside the training part, from "
         f"{points} values each of two settings (Kernel-NN has one, and k-NN none). Each fit is "

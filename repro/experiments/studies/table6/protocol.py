@@ -1,26 +1,48 @@
 """Table 6's methods, the sizes of each profile, and the settings that are searched."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from repro.core.search import best_settings
+from repro.core.search import Axis, Settings, decades
 
-Candidate = tuple[str, dict[str, Any]]  # a method, and the settings of its KSC
+Candidate = tuple[str, Settings]  # a method, and the settings of its KSC
 
-# The methods of a family share kernel blocks. Each maps to its regulariser.
-FAMILIES: dict[str, dict[str, str | None]] = {
-    "SC": {"SC": None},
-    "KSC on landmarks": {
-        "KSC": None,
-        "KSC-SHN": "shn",
-        "KSC-DPP": "dpp",
-        "KSC-Angle": "angle",
-        **{f"KSC-{name.upper()}-RTR": name for name in ("sfn", "vnd", "ldd")},
-    },
-    "KSC on Fourier features": {f"KSC-{name.upper()}-RFF": name for name in ("sfn", "vnd", "ldd")},
-}
 GAMMA, L1 = 1.0, 0.15
+SLACK = 0.3  # points of cross-validated accuracy that a later trial must gain to be preferred
+UNIT = "-unit"
+# Free atoms die at the λ₁ that suits unit length. Below these, codes have over 50 non-zeros.
+_L1 = (0.0289, 0.05, 0.0866, L1, 0.26, 0.45)
+
+
+class Row(NamedTuple):
+    regularizer: str | None
+    representation: str | None  # None is the linear kernel
+    printed: bool  # as Eq. 6 prints it, with its λ₂ term; otherwise the atoms have unit length
+
+
+_REGULARISED = {
+    "KSC-DPP": ("dpp", "nystroem"),
+    "KSC-Angle": ("angle", "nystroem"),
+    **{
+        f"KSC-{name.upper()}-{label}": (name, representation)
+        for label, representation in (("RTR", "nystroem"), ("RFF", "rff"))
+        for name in ("sfn", "vnd", "ldd")
+    },
+}
+ROWS = {
+    "SC": Row(None, None, False),
+    "KSC": Row(None, "nystroem", False),
+    "KSC-SHN": Row(None, "nystroem", True),
+    **{name: Row(*kind, True) for name, kind in _REGULARISED.items()},
+    **{name + UNIT: Row(*kind, False) for name, kind in _REGULARISED.items()},
+}
+# The two forms of a method share a pass over the images.
+FAMILIES = {
+    "SC": ("SC",),
+    "KSC": ("KSC", "KSC-SHN"),
+    **{name: (name, name + UNIT) for name in _REGULARISED},
+}
 
 
 class Stage(NamedTuple):
@@ -32,65 +54,66 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True)
 class Sizes:
-    splits: int
+    groups: tuple[tuple[int, ...], ...]  # of splits that share their dictionaries
     rows: tuple[int | None, int | None]  # the most training and test images
     final: Stage
     search: Stage
     search_images: int | None
-    candidates: int  # for each method
+    atoms: tuple[int, ...] = ()  # the K that a climb may choose; without them there is no climb
 
 
-_PAPER_STAGE = Stage(500, 2000, 100_000, 50)
+_PAPER_ATOMS = (50, 100, 200, 300, 400, 500)
+_PAPER_STAGE = Stage(500, 2000, 100_000, 100)
 SIZES = {
     "quick": Sizes(
-        1, (3140, 1345), Stage(256, 512, 20_000, 15), Stage(100, 256, 6_000, 10), 450, 3
+        ((0,),), (1400, 600), Stage(128, 256, 15_000, 15), Stage(64, 128, 5000, 10), 300
     ),
     "full": Sizes(
-        3, (None, None), Stage(256, 1024, 30_000, 20), Stage(100, 256, 8_000, 10), 750, 5
+        ((0, 1, 2, 3, 4),),
+        (None, None),
+        Stage(500, 1024, 30_000, 100),
+        Stage(100, 256, 10_000, 100),
+        750,
+        (50, 100, 200, 300, 500),
     ),
-    "paper": Sizes(5, (None, None), _PAPER_STAGE, _PAPER_STAGE, None, 11),
+    "paper": Sizes(tuple(zip(range(5))), (None, None), _PAPER_STAGE, _PAPER_STAGE, None),
 }
-_PAPER_SIZES = (50, 100, 200, 300, 400, 500)
+# Where the paper's figures cannot be met anyway, `full` does not search K.
+_STAND_IN = replace(SIZES["full"], final=Stage(256, 1024, 30_000, 100), atoms=(256,))
 _PAPER_GAMMAS = [10.0**power for power in range(-3, 4)]
 _PAPER_LAMBDAS = [10.0**power for power in range(-5, 6)]
 _PAPER_FOURIER = [128 * multiple for multiple in range(1, 11)]
+_PAPER_L1 = (L1, 0.1, 0.2, 0.075, 0.25, 0.05, 0.3, 0.03, 0.4, 0.02, 0.5)
+TOLERANCE = 5e-4
 
 
-def _weights(regularizer: str | None) -> list[dict[str, Any]]:
-    """The weights to try, of which a profile takes the first few.
+def sizes_of(profile: str, dataset: str) -> Sizes:
+    return _STAND_IN if (profile, dataset) == ("full", "caltech101-30") else SIZES[profile]
 
-    ``strength`` multiplies KSC's automatic α, and ``total_l2`` is K·l2; so both carry over from
-    one K to another. Free atoms grow, and a larger l1 keeps their codes about as sparse.
+
+def axes(method: str) -> dict[str, Axis]:
+    """λ₃, λ₁ and λ₂, in units that carry over from one K to another.
+
+    ``strength`` multiplies KSC's automatic α. Under Eq. 6, λ₁ is ``l1·length`` and λ₂ is
+    ``l1/(K·length²)``: ``l1`` then sets the codes' sparsity, and ``length`` the atoms' scale. Only
+    the regularisers that aim G at I can tell one scale from another.
     """
-    if regularizer is None:
-        return [{"l1": l1} for l1 in (L1, 0.1, 0.2, 0.075, 0.25, 0.05, 0.3, 0.03, 0.4, 0.02, 0.5)]
-    if regularizer == "shn":
-        return [{"l1": 2 * L1, "strength": strength} for strength in (0.1, 0.03, 0.3, 0.01, 1)]
-    return [
-        {"l1": L1, "strength": 1},
-        {"l1": L1, "strength": 0.1},
-        {"l1": 2 * L1, "strength": 0.1, "total_l2": 0.001},
-        {"l1": L1, "strength": 10},
-        {"l1": 2 * L1, "strength": 1, "total_l2": 0.01},
-    ]
+    row = ROWS[method]
+    found = {"strength": decades(-1, 1, 0.5)} if row.regularizer else {}
+    found["l1"] = Axis(_L1, False, _L1[0] if row.printed else L1)
+    if row.printed:
+        aims = row.regularizer in ("sfn", "vnd", "ldd")
+        found["length"] = Axis([0.5, 1.0, 2.0] if aims else [1.0])
+    return found
 
 
-def _paper_weights(regularizer: str | None, descriptors: int) -> list[dict[str, Any]]:
-    """The paper's λ₃ weighs Ω against a sum over descriptors, and α against their mean."""
-    if regularizer is None:
-        return _weights(None)
-    forms: list[dict[str, Any]] = [{}] if regularizer == "shn" else [{}, {"total_l2": 0.01}]
-    return [
-        {"l1": L1, "alpha": weight / descriptors, **form}
-        for weight, form in product(_PAPER_LAMBDAS, forms)
-    ]
-
-
-def _space(family: str, stage: Stage) -> dict[str, Any]:
-    common = {"n_components": stage.n_components, "max_iter": stage.max_iter}
-    if family == "SC":
+def space(method: str, stage: Stage) -> Settings:
+    """All of a KSC's settings but its weights."""
+    regularizer, representation, _ = ROWS[method]
+    common = {"regularizer": regularizer, "n_components": stage.n_components}
+    common |= {"max_iter": stage.max_iter, "tol": TOLERANCE}
+    if representation is None:
         return common | {"kernel": "linear"}
-    representation = "nystroem" if family == "KSC on landmarks" else "rff"
     return common | {
         "gamma": GAMMA,
         "representation": representation,
@@ -98,35 +121,58 @@ def _space(family: str, stage: Stage) -> dict[str, Any]:
     }
 
 
-def searches(family: str, profile: str) -> list[list[Candidate]]:
-    """A family's candidates, in groups that have the same feature map."""
-    sizes, methods = SIZES[profile], FAMILIES[family]
-    spaces = [_space(family, sizes.search)]
-    weights = {name: _weights(methods[name])[: sizes.candidates] for name in methods}
-    if profile == "paper":
-        axes: dict[str, Any] = {"n_components": _PAPER_SIZES}
-        if family != "SC":
-            axes["gamma"] = _PAPER_GAMMAS
-        if spaces[0].get("representation") == "rff":
-            axes["n_features"] = _PAPER_FOURIER
-        spaces = [spaces[0] | dict(zip(axes, at, strict=True)) for at in product(*axes.values())]
-        weights = {
-            name: _paper_weights(methods[name], sizes.search.descriptors) for name in methods
+def first_weights(method: str) -> Settings:
+    return {name: axis.first for name, axis in axes(method).items()}
+
+
+def climbs(method: str, sizes: Sizes) -> list[tuple[Settings, list]]:
+    """For each climb in turn, its fixed settings and its axes as JSON."""
+    own = [[name, list(axis.values), axis.widen, axis.first] for name, axis in axes(method).items()]
+    found = [(space(method, sizes.search), own)]
+    if len(sizes.atoms) > 1:
+        atoms = ["n_components", list(sizes.atoms), False, sizes.atoms[-1]]
+        found.append((space(method, sizes.final), [atoms]))
+    return found
+
+
+def _quick_weights(method: str) -> list[Settings]:
+    """Three values of the first axis, at a λ₁ that keeps the codes cheap."""
+    row = ROWS[method]
+    first = first_weights(method) | ({"l1": _L1[1]} if row.printed else {})
+    if row.regularizer:
+        return [first | {"strength": strength} for strength in (1.0, 0.1, 10.0)]
+    place = _L1.index(first["l1"])
+    return [first | {"l1": _L1[place + step]} for step in (0, -1, 1)]
+
+
+def _paper_weights(method: str, stage: Stage) -> list[Settings]:
+    """The paper's λ weigh a penalty against a sum over descriptors, and ours against their mean."""
+    row, weights = ROWS[method], [each / stage.descriptors for each in _PAPER_LAMBDAS]
+    if row.regularizer:
+        others = {
+            name: value for name, value in first_weights(method).items() if name != "strength"
         }
+        return [others | {"alpha": weight} for weight in weights]
+    if row.printed:
+        return [{"l1": L1, "l2": weight} for weight in weights]
+    return [{"l1": l1} for l1 in _PAPER_L1]
+
+
+def grids(family: str, profile: str) -> list[list[Candidate]]:
+    """The candidates of a profile that does not climb, in lists that have one feature map."""
+    stage, methods = SIZES[profile].search, FAMILIES[family]
+    if profile != "paper":
+        return [[(m, space(m, stage) | each) for m in methods for each in _quick_weights(m)]]
+    crossed: dict[str, tuple | list] = {"n_components": _PAPER_ATOMS}
+    if family != "SC":
+        crossed["gamma"] = _PAPER_GAMMAS
+    if ROWS[family].representation == "rff":
+        crossed["n_features"] = _PAPER_FOURIER
     return [
         [
-            (name, space | {"regularizer": regularizer} | weight)
-            for name, regularizer in methods.items()
-            for weight in weights[name]
+            (method, space(method, stage) | dict(zip(crossed, at, strict=True)) | weights)
+            for method in methods
+            for weights in _paper_weights(method, stage)
         ]
-        for space in spaces
+        for at in product(*crossed.values())
     ]
-
-
-def finalists(family: str, profile: str, tried: list[tuple[Candidate, float]]) -> list[Candidate]:
-    """Each method's best candidate, the earliest among equals, at the final size."""
-    resized = {} if profile == "paper" else _space(family, SIZES[profile].final)
-    best = (
-        best_settings(trial for trial in tried if trial[0][0] == name) for name in FAMILIES[family]
-    )
-    return [(name, choice | resized) for name, choice in best]

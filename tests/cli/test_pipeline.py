@@ -52,6 +52,8 @@ def test_raw_rows_in_any_form_give_what_the_command_gives(repro, pipeline):
     assert pipeline.score(frame) == pipeline.score(frame.drop(columns="kind"), NEW["kind"]) == 1
     found = repro.table("neighbors m.npz new.csv -k 2")["neighbor"]
     assert pipeline.ids_[pipeline.kneighbors(frame, 2)[1]].ravel().tolist() == found.tolist()
+    assert len(pipeline.feature_importances_) == len(pipeline.feature_names_in_) == 9
+    assert pipeline.feature_importances_.sum() == pytest.approx(1)
     with pytest.raises(ValueError, match="X has no column named 'large'"):
         pipeline.predict(frame.drop(columns="large"))
 

@@ -65,12 +65,9 @@ class Model:
 
         return ModelPipeline(self)
 
-    def importances(self) -> dict[str, float]:
+    def importances(self) -> np.ndarray:
         """Of the user's columns: a column of categories has the sum of its values'."""
-        found, values = dict[str, float](), self.metric.feature_importances_.tolist()
-        for name, value in zip(self.preprocessing.sources(), values, strict=True):
-            found[name] = found.get(name, 0) + value
-        return found
+        return self.preprocessing.by_column(self.metric.feature_importances_)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         steps = self.preprocessing
@@ -92,6 +89,8 @@ class Model:
             estimator, extras = read_model(path)
         except OSError as error:
             raise ModelFileError(f"cannot read {path}: {error.strerror}") from None
+        if not hasattr(estimator, "n_features_in_"):
+            raise ValueError(f"{path} is a {type(estimator).__name__}, which takes no rows")
         try:
             return cls._with_extras(estimator, extras) if extras else cls._bare(estimator)
         except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -83,7 +83,7 @@ class ModelPipeline:
     @property
     def feature_importances_(self) -> np.ndarray:
         """A value for each of them."""
-        return np.array(list(self.model.importances().values()))
+        return self.model.importances()
 
     @property
     def classes_(self) -> np.ndarray:

@@ -116,11 +116,10 @@ class Preprocessing:
             matrix /= self.scale
         return matrix
 
-    def sources(self) -> np.ndarray:
-        """For each feature, the name of the column that it was made from."""
-        columns = self.columns or [Column(str(n + 1)) for n in range(self.width)]
-        names = np.array([column.name for column in columns], dtype=object)
-        return np.repeat(names, [column.width for column in columns])
+    def by_column(self, values: np.ndarray) -> np.ndarray:
+        """Values of the features, summed over the column that each was made from."""
+        starts = np.cumsum([0, *(column.width for column in self.columns)])[:-1]
+        return np.add.reduceat(values, starts) if self.columns else values
 
     def _with_vectors(
         self, table: Table, others: Collection[str | None]

@@ -11,7 +11,7 @@ from repro.experiments.methods.registry import METHODS
 
 DEFAULT = "KDML (self-tuning)"
 BASELINE = "EUC"
-_PAPERS_LOSS = {"threshold": 0, "normalize": False, "kernel": "rbf"}
+_PAPERS_LOSS = {"threshold": 0, "normalize": False, "kernel": "rbf", "input_metric": None}
 
 
 def offered() -> list[str]:

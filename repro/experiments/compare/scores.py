@@ -171,7 +171,8 @@ def _metric(name: str, split: Split) -> Outcome:
         embedded = Embedded(dense(split.X), dense(split.queries), "none")
     elif name == DEFAULT:
         model = split.train.fit(KDML(random_state=0, n_jobs=1), split.X)
-        chosen = {key: getattr(model, f"{key}_") for key in ("gamma", "alpha", "n_components")}
+        keys = "kernel", "input_metric", "gamma", "n_components"
+        chosen = {key: getattr(model, f"{key}_") for key in keys}
         embedded = Embedded(model.transform(split.X), model.transform(split.queries))
     else:
         method, (X, y, queries) = METHODS[name], split.parts[:3]

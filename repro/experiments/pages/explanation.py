@@ -1,23 +1,25 @@
 """The page of ``repro explain``."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from repro.data.files.model import Model
+from repro.data.files.table import listing
 from repro.data.files.targets import MEASURES
 from repro.data.files.vectors import lengths_in, stem
 from repro.experiments.pages import pictures
 from repro.experiments.pages.markup import bars, heading, page, paragraph, table, texts
 
 _MOST_COLUMNS = 30
-_RUNNING = ("n_jobs", "verbose", "warm_start")  # they say nothing of the model
+_UNLISTED = ("n_jobs", "verbose", "warm_start", "target")  # they add nothing to the page
 _SEARCH_SCORES = {
-    "classes": "precision, the share of a row's nearest rows that have its class",
-    "multilabel": "agreement between a row's labels and its nearest rows'",
-    "continuous": "agreement between a row's value and its nearest rows'",
+    "classes": "precision@10, the share of a row's nearest rows that have its class,",
+    "multilabel": "R², for the mean of 5 neighbours' labels,",
+    "continuous": "R², for the mean of 5 neighbours' values,",
+    "pairs": "mean log-likelihood of a pair",
+    "triplets": "share of triplets in the right order",
 }
 
 
@@ -26,22 +28,32 @@ def render_explanation(model: Model, source: str) -> str:
 
 
 def _sections(model: Model) -> Iterator[str]:
-    steps, labels = model.preprocessing, ", ".join(model.target.columns[:8])
+    steps, labels = model.preprocessing, model.target.columns
     facts = {
         f"A {type(model.estimator).__name__} on {len(steps.columns) or steps.width:,} "
         f"{'standardised ' * (steps.scale is not None)}columns, which holds {model.contents()}.": 1,
-        f"Its labels came from {labels}{' and more' * (len(model.target.columns) > 8)}.": labels,
-        f"Rows of one {model.group} were held out together.": model.group,
-        f"Rows were weighted by {model.weight}.": model.weight,
+        f"Its labels came from {listing(labels)}.": labels,
+        f"Rows with the same {model.group!r} were held out together.": model.group,
+        f"Rows were weighted by {model.weight!r}.": model.weight,
     }
     yield paragraph(" ".join(fact for fact, holds in facts.items() if holds))
     yield paragraph(_held_out(model), "verdict")
     yield heading("The columns that matter")
     yield from _columns(model)
-    yield heading("Settings")
-    yield _settings(model.metric)
     yield heading("The embedding")
     yield _picture(model)
+    yield heading("Settings")
+    if _chosen_trial(model).get("averaged"):
+        yield paragraph("The model averages several fits, and these describe the best of them.")
+    yield _settings(model.metric)
+
+
+def _chosen_trial(model: Model) -> dict[str, Any]:
+    """The last. In format 1, whose trials do not name their kernel, the best stands in for it."""
+    trials = [each for each in getattr(model.metric, "trials_", None) or () if "score" in each]
+    if trials and "kernel" in trials[-1]:
+        return trials[-1]
+    return max(trials, key=lambda trial: trial["score"], default={})
 
 
 def _held_out(model: Model) -> str:
@@ -52,43 +64,41 @@ def _held_out(model: Model) -> str:
     if (score := getattr(model.estimator, "held_out_score_", None)) is not None:
         measure = MEASURES[model.target.kind]
         return f"Its {measure} on held-out training rows was {100 * score:.1f}%. {caution}"
-    trials = getattr(model.metric, "trials_", None) or ()
-    if not (scores := [trial["score"] for trial in trials if "score" in trial]):
-        return "This fit held out no rows, so it has no held-out score. “repro evaluate” gives one."
-    kind = getattr(model.metric, "target_", "classes")
-    measure = _SEARCH_SCORES.get(kind, "how well the pairs or triplets are ordered")
-    return (
-        f"The best held-out score of the {len(scores)} settings that it tried was "
-        f"{100 * max(scores):.1f}%: {measure}. {caution}"
-    )
+    if not (trial := _chosen_trial(model)):
+        return "This model keeps no held-out score. “repro evaluate” gives one."
+    kind = getattr(model.metric, "target_", "")
+    score = f"{trial['score']:.3f}" if kind == "pairs" else f"{100 * trial['score']:.1f}%"
+    measure = _SEARCH_SCORES.get(kind, "score")
+    return f"On held-out training rows, its {measure} was {score.replace('-', '−')}. {caution}"
 
 
 def _columns(model: Model) -> Iterator[str]:
-    try:
-        shares = model.importances()
-    except AttributeError:
+    if not hasattr(model.metric, "feature_importances_"):
         yield paragraph(f"This {type(model.metric).__name__} model does not say which they are.")
         return
-    lengths = lengths_in(shares)
-    if len(set(map(stem, shares))) > 1:  # a vector's entries have no meaning of their own
-        whole = dict.fromkeys(map(stem, shares), 0.0)
-        for name, share in shares.items():
-            whole[stem(name)] += share
-        shares = {f"{n} ({lengths[n]} entries)" if lengths[n] else n: whole[n] for n in whole}
-    shown = dict(Counter(shares).most_common(_MOST_COLUMNS))
-    rest = len(shares) - len(shown)
-    yield paragraph(
-        "Each column's share of how much the embedding moves when the columns do. Columns that say "
-        "the same thing divide their share, and a share does not show a cause."
-        + f" The other {rest:,} columns have {100 * (1 - sum(shown.values())):.1f}%."
-        * bool(rest)
+    values, names = model.importances(), [column.name for column in model.preprocessing.columns]
+    lengths = lengths_in(names)
+    if len(set(map(stem, names))) > 1:  # a vector's entries have no meaning of their own
+        stems, places = np.unique([*map(stem, names)], return_inverse=True)
+        names = [f"{name} ({lengths[name]} entries)" if lengths[name] else name for name in stems]
+        values = np.bincount(places, values)
+    top = np.argsort(-values, kind="stable")[:_MOST_COLUMNS]
+    meaning = (
+        "Each column's share of how much the embedding changes over the rows. Columns that say the "
+        "same thing divide their share, and a share does not show a cause."
+        if model.metric.gamma == "auto" and model.metric.gamma_ and _chosen_trial(model)
+        else "This fit did not search for the columns that matter, so these are only their shares "
+        "of the rows' variance."
     )
-    names = shown if model.preprocessing.columns else (f"column {name}" for name in shown)
-    yield table({"Column": texts(names), "Share (%)": bars(shown.values(), max(shown.values()))})
+    if rest := len(values) - len(top):
+        meaning += f" The other {rest:,} columns have {100 * (1 - values[top].sum()):.1f}%."
+    yield paragraph(meaning)
+    titles = (names[place] if names else f"column {place + 1}" for place in top)
+    yield table({"Column": texts(titles), "Share (%)": bars(values[top], values.max())}, "narrow")
 
 
 def _settings(metric: Any) -> str:
-    given = {name: value for name, value in metric.get_params().items() if name not in _RUNNING}
+    given = {name: value for name, value in metric.get_params().items() if name not in _UNLISTED}
     defaults = type(metric)().get_params()
 
     def used(name: str) -> str:
@@ -107,7 +117,8 @@ def _settings(metric: Any) -> str:
             "Setting": texts(names),
             "Value": texts(map(used, names)),
             "Origin": texts(map(origin, names), "detail"),
-        }
+        },
+        "narrow",
     )
 
 
@@ -121,5 +132,5 @@ def _picture(model: Model) -> str:
     return pictures.picture(
         {"": pictures.leading(gallery.embedding[rows])},
         coloring,
-        f"{which} training rows, which fall into place more neatly than new rows will",
-    )
+        f"{which} training rows",
+    ) + paragraph("Training rows fall into place more neatly than new rows will.")

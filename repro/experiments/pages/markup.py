@@ -51,13 +51,13 @@ def bars(fractions: Iterable[float], full: float = 1) -> Column:
     return "", [*map(bar, fractions)]
 
 
-def table(columns: Mapping[str, Column]) -> str:
+def table(columns: Mapping[str, Column], look: str = "") -> str:
     """A column without any value is left out."""
     shown = {title: column for title, column in columns.items() if any(column[1])}
     head = "".join(f'<th class="{style}">{escape(name)}</th>' for name, (style, _) in shown.items())
     cells = ([f'<td class="{style}">{cell}</td>' for cell in all] for style, all in shown.values())
     rows = "\n".join(f"<tr>{''.join(row)}</tr>" for row in zip(*cells, strict=True))
     return (
-        f'<div class="scroll"><table>\n<thead><tr>{head}</tr></thead>\n'
+        f'<div class="scroll"><table class="{look}">\n<thead><tr>{head}</tr></thead>\n'
         f"<tbody>\n{rows}\n</tbody>\n</table></div>"
     )

@@ -57,7 +57,9 @@ def by_labels(y: np.ndarray | None, kind: str, names: Sequence[str], count: int)
     values, shades, levels = y.reshape(count, -1)[:, 0], colormaps["viridis"], np.linspace(0, 1, 5)
     colors = np.array([to_hex(shade) for shade in shades(rankdata(values) / count)])
     legend = [(f"{np.quantile(values, level):.4g}", to_hex(shades(level))) for level in levels]
-    return Coloring(colors, legend, f"its {names[0]!r}, by quartile" if names else "")
+    return Coloring(
+        colors, legend, f"its {names[0]!r}; the key gives the quartiles" if names else ""
+    )
 
 
 def leading(embedding: np.ndarray) -> np.ndarray:
@@ -75,9 +77,12 @@ def picture(panels: Mapping[str, np.ndarray], coloring: Coloring, which: str) ->
     order = np.random.default_rng(0).permutation(len(colors))[:MOST_POINTS]
     order = order[np.argsort(colors[order] != _OTHER, kind="stable")]  # grey goes underneath
     by_tsne = coloring.n_classes > 4 and len(colors) > 50  # a plane shows only a few apart
-    figure = Figure(figsize=(9.6, 3.4 if len(panels) > 1 else 5), dpi=200, layout="constrained")
+    planes = {title: _plane(rows[order], by_tsne) for title, rows in panels.items()}
+    width, height = np.ptp(next(iter(planes.values())), axis=0)
+    inches = 3.4 if len(panels) > 1 else np.clip(9.6 * height / (width or 1), 2.2, 5.5)
+    figure = Figure(figsize=(9.6, inches), dpi=200, layout="constrained")
     for axes, title in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
-        x, y = _plane(panels[title][order], by_tsne).T
+        x, y = planes[title].T
         size = np.clip(4000 / len(x), 6 if len(panels) > 1 else 14, 28)
         axes.scatter(x, y, s=size, c=colors[order], alpha=0.85, linewidths=0)
         axes.set(xticks=[], yticks=[])

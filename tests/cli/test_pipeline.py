@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from repro import load, save
-from tests.cli.shell import COLUMNS, NEW, SETTINGS, TRAIN
+from repro import KDML, KDMLClassifier, load, save
+from tests.cli.shell import COLUMNS, FIXED, NEW, SETTINGS, TRAIN, standardised
 
 
 def mixed(table):
@@ -92,3 +92,17 @@ def test_labels_are_given_as_predict_gives_them(repro, kind):
     for y in truth, truth[["b", "a"]].to_numpy():
         assert pipeline.score(NEW[:3], y) > 0.95
     assert len(pipeline.add(NEW[:3], truth).ids_) == 63
+
+
+def test_labels_do_not_displace_a_column_called_y(repro):
+    TRAIN.rename(columns={"small": "y"}).to_csv("train.csv", index=False)
+    assert repro(f"fit train.csv --label kind --id name -o m.npz {SETTINGS}") == 0
+    assert load("m.npz", pipeline=True).score(NEW.rename(columns={"small": "y"}), NEW["kind"]) == 1
+
+
+def test_a_classifier_saved_from_python_takes_rows_from_the_command(repro):
+    save(KDMLClassifier(KDML(**FIXED)).fit(standardised(TRAIN), np.arange(60) % 3), "m.npz")
+    np.savez("more.npz", X=np.eye(3) / 9 - 4, y=[7, 7, 7])
+    assert repro("add m.npz more.npz") == 0
+    assert load("m.npz", pipeline=True).predict([[-4, -4, -4]]).tolist() == [7]
+    assert repro.table("neighbors m.npz more.npz -k 1")["neighbor"].tolist() == ["61", "62", "63"]

@@ -64,7 +64,7 @@ def compare(
     from repro.data.files.training import read_training_rows
     from repro.data.files.write import write_columns
     from repro.experiments.compare import scores as experiment
-    from repro.experiments.compare.learners import method_names
+    from repro.experiments.compare.learners import DEFAULT, method_names
     from repro.experiments.pages.comparison import render_page
 
     if output == "-":
@@ -82,7 +82,7 @@ def compare(
     ):
         result = experiment.compare(rows, names, on_finish=advance, **protocol)
     best = result.best_learner
-    fit = _fit_words(file, weighted=best is not None and best.name == names[1])
+    fit = _fit_words(file, weighted=best is not None and best.name == DEFAULT)
     page = render_page(result, click.format_filename(Path(file).name), fit)
     stop_if_interrupted()
     write_text(output, page)

@@ -23,16 +23,9 @@ def extended(model: Model, rows: Rows) -> Model:
         )
     rows.read_weights(rows.roles.weight or rows.table.find(model.weight))
     y = labels = None
-    earlier = old.labels if old else None
-    if earlier is not None or model.has_own_rule or (not old and rows.has_labels):
+    if model.can_answer or (not old and rows.has_labels):
         target = rows.read_labels(target)
-        y, labels = rows.y, None if old else rows.y
-        if target.kind == "classes" and (earlier is not None or model.has_own_rule):
-            known = estimator.classes_ if earlier is None else earlier
-            known, y = _of_one_kind(known, y, fixed=model.has_own_rule)
-            earlier = None if earlier is None else known
-        if earlier is not None:
-            labels = np.concatenate([target.widened(earlier), y])
+        y, labels = _joined_labels(replace(model, target=target), rows.y)
     embedding, ids, groups = rows.embedding, rows.ids, rows.groups()
     if old:
         embedding = np.concatenate([old.embedding, embedding.astype(old.embedding.dtype)])
@@ -41,9 +34,20 @@ def extended(model: Model, rows: Rows) -> Model:
         estimator.add(rows.features, y, sample_weight=rows.weights)
     if groups is not None:
         model = replace(model, groups=tuple(sorted({*model.groups, *groups})))
-    texts = labels is not None and isinstance(labels[0], str)
-    gallery = Gallery(embedding, compact(labels) if texts else labels, compact(ids))
+    gallery = Gallery(embedding, labels, compact(ids))
     return replace(model, gallery=gallery, target=target, id=model.id or rows.id)
+
+
+def _joined_labels(model: Model, y: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """The new labels as the model spells its own, and those of the whole gallery if it has any."""
+    if model.gallery is None:
+        return y, compact(y)
+    earlier, classes = model.gallery.labels, model.target.kind == "classes"
+    if earlier is None:  # a classifier or regressor from Python keeps them to itself
+        return _of_one_kind(model.estimator.classes_, y, fixed=True)[1] if classes else y, None
+    if classes:
+        earlier, y = _of_one_kind(earlier, y, fixed=model.has_own_rule)
+    return y, compact(np.concatenate([model.target.widened(earlier), y]))
 
 
 def _of_one_kind(earlier: np.ndarray, y: np.ndarray, fixed: bool) -> tuple[np.ndarray, np.ndarray]:

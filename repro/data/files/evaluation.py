@@ -6,12 +6,11 @@ import numpy as np
 
 from repro.core import scoring
 from repro.core.relations import Relations
+from repro.core.scoring import Scores
 from repro.data.files.categories import class_codes
 from repro.data.files.rows import Rows
 from repro.data.files.search import NEIGHBORS, Search
 from repro.data.files.table import listing
-
-Scores = dict[str, float]
 
 
 def label_scores(search: Search, rows: Rows, k: int | None, reject: float | None) -> Scores:
@@ -30,10 +29,8 @@ def label_scores(search: Search, rows: Rows, k: int | None, reject: float | None
                 f"the model lacks the labels {listing(new)}, so it misses them", stacklevel=2
             )
         truth, answers = target.widened(rows.y), target.widened(answers)
-        scores, right = (
-            scoring.of_labels(truth, answers, rows.weights),
-            (truth == answers).all(axis=1),
-        )
+        scores = scoring.of_labels(truth, answers, rows.weights)
+        right = (truth == answers).all(axis=1)
     else:
         truth = class_codes(search.classes, rows.y)
         right = class_codes(search.classes, answers) == truth

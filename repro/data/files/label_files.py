@@ -94,7 +94,8 @@ def _one_a_line(lines: list[str], source: str, roles: Roles, count: int) -> np.n
     if len(lines) > count + 1:
         lines = list(filter(None, lines))
     first = lines[0].strip('"') if lines else ""
-    named = name_key(first) in map(name_key, roles.labels or LABEL_NAMES)
+    usual = map(name_key, roles.labels or LABEL_NAMES)
+    named = name_key(first) in usual and not _SEPARATOR.search(first)
     cells = {name_key(cell.strip('"')) for line in lines[:100] for cell in _SEPARATOR.split(line)}
     has_names = not cells.isdisjoint(map(name_key, roles.names())) or (
         _SEPARATOR.search(first) and len(lines) != count

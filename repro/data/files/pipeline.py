@@ -181,11 +181,13 @@ class ModelPipeline:
 
     def _label_columns(self, y: Any) -> dict[str, np.ndarray]:
         target = self.model.target
-        if isinstance(y, pd.DataFrame) and y.shape[1] > 1:
-            return frame_table(y.reset_index(drop=True), "y").columns
-        y = y.toarray() if issparse(y) else np.ravel(y) if isinstance(y, pd.DataFrame) else y
+        if isinstance(y, pd.DataFrame):
+            if y.shape[1] > 1 and not isinstance(y.columns, pd.RangeIndex):
+                return frame_table(y.reset_index(drop=True), "y").columns
+            y = y.squeeze(axis=1).to_numpy()
+        y = y.toarray() if issparse(y) else y
         cells = [sorted(cell) if isinstance(cell, set | frozenset) else cell for cell in y]
-        frame = pd.DataFrame({"y": pd.Series(cells, dtype=object)})
+        frame = pd.DataFrame({"(y)": pd.Series(cells, dtype=object)})  # a feature may be called y
         if target.names and all(_is_row(cell, len(target.names)) for cell in cells):
             frame = pd.DataFrame(np.array(cells), columns=target.names)
         return frame_table(frame, "y").columns

@@ -148,6 +148,8 @@ def _label_matrix(
         names, (rows, places) = columns, np.nonzero(ticks == 1)
     elif (matrix := _indicators(table.columns[columns[0]])) is not None:
         names, (rows, places) = [*map(str, range(matrix.shape[1]))], np.nonzero(matrix)
+        if len(known) == len(names) and set(known) != set(names):  # in the model's order
+            names = known
     else:
         lists = _lists(table, columns[0], set(known))
         names = sorted({label for labels in lists for label in labels})

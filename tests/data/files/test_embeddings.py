@@ -128,6 +128,12 @@ def test_a_file_of_labels(name):
     assert rows.y.tolist() == LABELS
 
 
+def test_several_columns_of_labels():
+    roles = Roles("a,b", target="multilabel", label_file=written("a,b\n1,0\n1,1\n0,1\n0,0\n"))
+    rows = read_training_rows("X.npy", roles)
+    assert (rows.target.names, rows.y.tolist()) == (("a", "b"), [[1, 0], [1, 1], [0, 1], [0, 0]])
+
+
 def test_labels_from_numpy():
     np.save("y.npy", [3, 3, -1, -1])
     np.savetxt("y.txt", [3, 3, -1, -1])

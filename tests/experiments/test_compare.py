@@ -194,8 +194,8 @@ def test_other_supervision_is_ranked_by_its_own_score(
     path, tmp_path, monkeypatch, options, measure
 ):
     monkeypatch.chdir(tmp_path)
-    pairs = [(a, b) for a in range(1, 91) for b in range(a + 3, 91, 9)]
-    pd.DataFrame(pairs, columns=["a", "b"]).to_csv("pairs.csv", index=False)
+    pairs = [(a, b, (b - a) % 3 == 0) for a in range(1, 91) for b in range(a + 3, 91, 10)]
+    pd.DataFrame(pairs, columns=["a", "b", "similar"]).to_csv("pairs.csv", index=False)
     result = run("compare", path, *options.split(), "--splits", 1, "--jobs", 1)
     ranking = pd.read_csv(io.StringIO(result.stdout), index_col="method")
     assert set(ranking.index) == {DEFAULT, BASELINE}

@@ -96,11 +96,10 @@ class KDMLClassifier(ClassifierMixin, Predictor):
         self : object
             The fitted model.
         """
-        shape = np.asarray(dense(y)).shape
-        several = len(shape) == 2 and shape[1] > 1
+        several = _has_several_labels(y)
         kind, rule = ("multilabel", LabelRule) if several else ("classes", ClassRule)
-        classes = self._fit(X, y, kind, groups, sample_weight, rule)[1]
-        self.classes_ = np.arange(shape[1]) if several else classes
+        labels, classes = self._fit(X, y, kind, groups, sample_weight, rule)
+        self.classes_ = np.arange(labels.shape[1]) if several else classes
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -210,6 +209,18 @@ class KDMLClassifier(ClassifierMixin, Predictor):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _has_several_labels(y: Any) -> bool:
+    labels = np.asarray(dense(y), object if isinstance(y, list | tuple) else None)
+    several = labels.ndim == 2 and labels.shape[1] > 1
+    listed = labels.size and isinstance(labels.flat[0], list | tuple | set)
+    if listed or (several and not np.isin(labels, (0, 1)).all()):
+        raise ValueError(
+            "y should be a 1d array of classes or, for several labels a row, a matrix of 0 and 1 "
+            "such as scikit-learn's MultiLabelBinarizer makes"
+        )
+    return several
 
 
 def _merged(classes: np.ndarray, labels: np.ndarray) -> tuple[Any, ...]:

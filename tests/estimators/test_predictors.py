@@ -73,6 +73,7 @@ def test_the_threshold_loses_its_share_of_known_rows_and_the_strange_ones(classe
     assert 0.04 < np.mean(model.score_samples(known) < threshold) < 0.15
     assert np.mean(model.score_samples(sample(100, [4])[0]) < threshold) > 0.9
     assert np.all(model.score_samples(known * 100) < threshold)
+    assert np.isfinite(model.predict_proba(known * 1e200)).all()
     assert model.rejection_threshold(0) == -np.inf
     with pytest.raises(ValueError, match=r"below 1, such as 0\.05, not 5"):
         model.rejection_threshold(5)
@@ -174,6 +175,14 @@ def test_several_labels_a_row_and_a_new_one():
     assert model.predict(asked)[:, 3].mean() < 0.05
     with pytest.raises(ValueError, match="y has 3 columns, but the model 4 labels"):
         model.add(rows, labels[:, :3])
+
+
+@pytest.mark.parametrize(
+    "labels", [[["a"], ["a", "b"]], [{"a"}, {"b"}], [["a", "b"]] * 2, 2 * np.eye(2)]
+)
+def test_lists_of_labels_are_sent_to_the_binarizer(labels):
+    with pytest.raises(ValueError, match="MultiLabelBinarizer"):
+        classifier(X[:2], labels)
 
 
 def test_the_regressor_takes_whole_numbers_and_outputs_in_any_unit():

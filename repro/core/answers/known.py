@@ -16,6 +16,7 @@ from repro.core.features.kernels import Matrix, center_of, dense, shifted
 from repro.ops._threads import blocks
 
 _DISTANCES = 2**22  # that are held at a time
+_FARTHEST = 1e300  # stands for a square that overflowed
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,11 @@ def _cuts(n_queries: int, known: Rows) -> list[slice]:
 def squared_distances(queries: Matrix, rows: Matrix) -> np.ndarray:
     center = center_of(rows)
     left, right = (shifted(each.astype(float), center) for each in (queries, rows))
-    squares = dense(left @ right.T) * -2
-    squares += row_norms(left, squared=True)[:, None]
-    squares += row_norms(right, squared=True)
-    return np.maximum(squares, 0, out=squares)
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = dense(left @ right.T) * -2
+        squares += row_norms(left, squared=True)[:, None]
+        squares += row_norms(right, squared=True)
+    return np.maximum(np.fmin(squares, _FARTHEST, out=squares), 0, out=squares)
 
 
 def neighbours(squares: np.ndarray, weights: np.ndarray, k: int) -> csr_matrix:

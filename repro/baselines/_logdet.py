@@ -88,7 +88,7 @@ class _Problem:
         divergence = np.square(factor).sum(dtype=float) - 2 * np.log(diagonal).sum() - len(factor)
         return float(divergence + self.weight * cost), gradient
 
-    def preconditioner(self, rarer: int) -> Precondition:
+    def preconditioner(self, rarer: float) -> Precondition:
         """About the Hessian's diagonal, as broken pairs end near the count of the rarer kind."""
         variances = self.rows.var(axis=0)
         shares = variances / (variances.sum() or 1)

@@ -89,7 +89,7 @@ class _Row:
 
     def fixed(self, profile: Profile) -> Settings:
         if self.projected:
-            settings = {"n_components": 2048 if self.estimator is LDA else 200}
+            settings: Settings = {"n_components": 2048 if self.estimator is LDA else 200}
             settings |= _CONVERGED if self.takes("tol") else {}
         else:
             settings = {"n_components": profile.n_components, "max_iter": profile.max_iter}
@@ -140,8 +140,8 @@ class BaselineMethod(Method):
 
         def embed(settings: Settings) -> Embedded:
             arguments = dict(settings)
-            if "width" in arguments:
-                arguments["gamma"] = base.scaled(arguments.pop("width")).gamma
+            if width := arguments.pop("width", None):
+                arguments["gamma"] = base.scaled(width).gamma
             model = self.row.estimator(**arguments, random_state=0, n_jobs=1)
             both = shared.embed(model)
             qualifier = forced_by_cost(model, len(y))
@@ -153,6 +153,7 @@ class BaselineMethod(Method):
         expected = self.row.expected(shape, settings)
         shared, fit = self.row.costs(shape, expected)
         climbing = expected != settings and fits > 5  # then half of the fits are small
+        fit *= 0.5 if self.row.tiled else 1  # most start from the fit before
         return min(kernels, 1 + fits // 5) * shared + fits * fit / (1 + climbing)
 
 
@@ -214,14 +215,14 @@ def _around(power: float) -> Axis:
 
 _T = Axis([0.01, 0.1, 0.2, 0.3, 0.45, 0.6, 0.75, 0.9, 1.0], False, 0.45)
 _ROWS = {
-    "ITML": _Row(ITML, {"slack_weight": _around(0)}, _triangular_step, 25),
+    "ITML": _Row(ITML, {"slack_weight": _around(0)}, _triangular_step, 45),
     "LDML": _Row(LDML, {"damping": _around(-2)}, _all_pairs_step),
     "DML-Eig": _Row(DMLEig, {"alpha": _around(-2), "smoothing": _around(-1)}, _narrow_step, 20),
     "Seraph": _Row(Seraph, {"alpha": _around(-5), "entropy_weight": _around(2)}, _pair_step),
     "GMML": _Row(GMML, {"t": _T, "alpha": _around(-2)}, _closed_form(30), 1),
     "Tsang": _Row(Tsang, {"pull": _around(-1), "C": _around(6)}, _dual_step, 120),
     "MKDML": _Row(MKDML, {"damping": _around(-2.5), "push": _around(-0.5)}, _row_step),
-    "Jain": _Row(Jain, {"slack_weight": _around(0)}, _triangular_step, 25),
+    "Jain": _Row(Jain, {"slack_weight": _around(0)}, _triangular_step, 45),
     "PCCA": _Row(PCCA, {"damping": _around(-3.5)}, _all_pairs_step),
     "LDA": _Row(LDA, {"alpha": _around(-1)}, _closed_form(2), 1),
 }

@@ -9,7 +9,7 @@ from repro.core.search import Settings, best_settings
 from repro.data.dataset import Dataset
 from repro.data.descriptors import SiftGrid
 from repro.data.splits import split_rows
-from repro.experiments.engine.jobs import Job, Result, Study
+from repro.experiments.engine.jobs import Job, Result, Study, Task
 from repro.experiments.methods.method import FLOPS
 from repro.experiments.studies.table6.jobs import (
     FOLDS,
@@ -53,21 +53,19 @@ class Planner:
         common = shared | {"images": sizes.search_images, "descriptors": sizes.search.descriptors}
         images = len(search_rows(self.dataset, split, common))
         cost = partial(self._seconds, sizes.search.descriptors, images, FOLDS)
-        jobs, job = [], partial(Job, dataset=self.dataset, split=split, revision=_REVISION)
-        for method in FAMILIES[family] if sizes.atoms else ():
-            own = climbs(method, sizes)
-            trials = [
-                fixed | first_weights(method)
-                for fixed, axes in own
-                for _ in range(3 * sum(len(values) > 1 for _, values, *_ in axes))
+
+        def job(task: Task, name: str, own: Settings, fits: list[Settings]) -> Job:
+            return Job(
+                task, self.dataset, split, name, common | own, _REVISION, len(fits), cost(fits)
+            )
+
+        if not sizes.atoms:
+            return [
+                job(search_coders, family, {"candidates": listed}, [each for _, each in listed])
+                for listed in grids(family, self.profile)
             ]
-            work = {"settings": common | {"climbs": own}, "fits": len(trials)}
-            jobs.append(job(climb_coders, method=method, seconds=cost(trials), **work))
-        for listed in () if sizes.atoms else grids(family, self.profile):
-            work = {"settings": common | {"candidates": listed}, "fits": len(listed)}
-            seconds = cost([choice for _, choice in listed])
-            jobs.append(job(search_coders, method=family, seconds=seconds, **work))
-        return jobs
+        own = {method: climbs(method, sizes) for method in FAMILIES[family]}
+        return [job(climb_coders, m, {"climbs": own[m]}, _typical_trials(m, own[m])) for m in own]
 
     def _after(self, family: str, shared: Settings, results: list[Result]) -> Job:
         methods = FAMILIES[family]
@@ -109,6 +107,15 @@ class Planner:
             total += images**2 * 21 * size / FLOPS
             total += svms * len(self.dataset.class_names) * (2e-3 + 4e-9 * images**2)
         return total
+
+
+def _typical_trials(method: str, own: list[tuple[Settings, list]]) -> list[Settings]:
+    """About three for each axis of each climb."""
+    return [
+        fixed | first_weights(method)
+        for fixed, axes in own
+        for _ in range(3 * sum(len(values) > 1 for _, values, *_ in axes))
+    ]
 
 
 def _patches(dataset: Dataset) -> float:

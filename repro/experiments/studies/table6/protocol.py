@@ -110,7 +110,7 @@ def axes(method: str) -> dict[str, Axis]:
 def space(method: str, stage: Stage) -> Settings:
     """All of a KSC's settings but its weights."""
     regularizer, representation, _ = ROWS[method]
-    common = {"regularizer": regularizer, "n_components": stage.n_components}
+    common: Settings = {"regularizer": regularizer, "n_components": stage.n_components}
     common |= {"max_iter": stage.max_iter, "tol": TOLERANCE}
     if representation is None:
         return common | {"kernel": "linear"}

@@ -49,7 +49,10 @@ def _projected(graph: Graph, feature_map: FeatureMap, coef: np.ndarray | None, r
 
 def _beside(graph: Graph, beside: Beside, learned: str, rows: str) -> str:
     own = _unit_rows(graph, graph.Sub(_mapped(graph, beside.inputs, rows), beside.mean), NEGLIGIBLE)
-    parts = graph.Mul(learned, (1 - beside.share) ** 0.5), graph.Mul(own, beside.share**0.5)
+    parts = (
+        graph.Mul(learned, (1 - beside.share) ** 0.5),
+        graph.Mul(own, beside.length * beside.share**0.5),
+    )
     return graph.Concat(*parts, axis=1)
 
 

@@ -17,7 +17,7 @@ from repro.core.features.maps import REPRESENTATIONS, first_part
 from repro.core.kdml.beside import Beside
 from repro.core.kdml.final import Finished, again, finish, remembered
 from repro.core.kdml.fit import SOLVERS
-from repro.core.kdml.survey.regressions import importances
+from repro.core.kdml.survey.factors import importances
 from repro.core.kdml.training import Training
 from repro.core.kdml.tuning import HeldOut, Request, Tuned, tune
 from repro.core.kdml.workspace import Basis
@@ -445,7 +445,7 @@ class KDML(KernelEmbedding):
                 tuned = again(self._average, request, self.normalize_)
             else:
                 tuned = tune(training, basis, request, rng, self.n_jobs, self.verbose, hold_out)
-            if "n_components" in kept and self.beside_ and tuned.choice.normalize:
+            if "n_components" in kept and self.beside_:
                 tuned = replace(tuned, choice=tuned.choice._replace(input_share=self.beside_.share))
             recipe = tuned.choice.recipe
             earlier = (self.feature_map_, self.coef_) if warm and recipe.max_iter else None
@@ -524,7 +524,7 @@ class KDML(KernelEmbedding):
         fit, (self.feature_map_, coef, Z, _), self.beside_ = model
         workspace, solution, regularizer = fit.workspace, fit.solution, fit.problem.regularizer
         X, recipe, basis = workspace.given, tuned.choice.recipe, workspace.basis
-        signs = column_signs(workspace.sample(len(Z)), Z)
+        signs = column_signs(X[workspace.sampled(len(Z))], Z)
         self.coef_, self.mean_ = coef * signs, Z.mean(axis=0) * signs
         functions = workspace.space.refreshed(solution.functions)
         self.gram_ = fit.problem.gram(functions) * np.outer(signs, signs)

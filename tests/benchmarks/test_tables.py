@@ -18,7 +18,7 @@ from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler
 
-from repro import KDML
+from repro import KDML, KDMLClassifier
 from repro.core.features.kernels import resolve_kernel
 from tests.benchmarks.datasets import in_folder
 
@@ -159,7 +159,18 @@ def test_several_labels_a_row(record, name):
     with np.load(in_folder(f"multilabel/{name}.npz")) as stored:
         X, Y = stored["X"].astype(float), stored["Y"].astype(int)
     vectors = np.allclose(np.linalg.norm(X, axis=1), 1, atol=0.01)
-    parts = splits(X, Y, slice(0) if vectors else slice(None))
-    methods = {OURS: lambda *given: neighbours(*given, "multilabel"), "kernel ridge": kernel_ridge}
-    for method, value in mean_scores(parts, methods, micro_f1).items():
+    parts = list(splits(X, Y, slice(0) if vectors else slice(None)))
+    methods = {
+        OURS: lambda *given: neighbours(*given, "multilabel"),
+        "KDMLClassifier()": lambda X, Y, queries: KDMLClassifier().fit(X, Y).predict(queries),
+        "kernel ridge": kernel_ridge,
+    }
+    scores = mean_scores(parts, methods, micro_f1)
+    # A vote can only give labels that several training rows have together.
+    known = [
+        micro_f1(truth, KNeighborsClassifier(5).fit(Y, Y).predict(truth))
+        for _, Y, _, truth in parts
+    ]
+    scores["5 neighbours of the true labels"] = np.mean(known)
+    for method, value in scores.items():
         record(f"{name}, {SPLITS} splits", method, value, unit="% F1")

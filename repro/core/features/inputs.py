@@ -29,7 +29,11 @@ class InputMap:
     @classmethod
     def roots_of(cls, X: Matrix) -> "InputMap":
         """Roots draw in the long upper tails that counts, sizes and activations have."""
-        return cls(True, None if issparse(X) else X.min(axis=0))
+        if issparse(X):
+            return cls(True)
+        # A little below the least value, which many rows may have: at 0, a root magnifies rounding.
+        least, spread = X.min(axis=0), np.ptp(X, axis=0)
+        return cls(True, least - 1e-4 * np.where(spread > 0, spread, np.abs(least)))
 
     @property
     def form(self) -> str | None:

@@ -1,7 +1,7 @@
 """The input's own geometry, kept beside an embedding for the classes that training never saw."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import issparse
@@ -10,10 +10,11 @@ from sklearn.utils.extmath import randomized_svd
 from repro.core.features.inputs import InputMap
 from repro.core.features.kernels import Matrix, dense
 from repro.core.metrics import unit_rows
+from repro.core.targets.base import Target
 from repro.ops._products import matmul
 from repro.ops._threads import blocks, for_each
 
-SHARES = (0.2, 0.4, 0.6, 0.8)  # of a squared distance
+SHARES = (0.2, 0.4, 0.6, 0.75)  # of a squared distance
 _DIRECTIONS = 512
 _SHRINKAGE = 3.0  # times the mean eigenvalue
 _ROWS = 8000
@@ -22,30 +23,34 @@ WIDEST = 2**15  # columns; the map holds a row of numbers for each
 
 @dataclass(frozen=True, eq=False)
 class Beside:
-    _state: ClassVar = ("inputs", "mean", "share")
+    _state: ClassVar = ("inputs", "mean", "share", "length")
     inputs: InputMap
     mean: np.ndarray
     share: float
+    length: float  # of a usual row in the learned part
 
     def added(self, learned: np.ndarray, X: Matrix, n_jobs: int | None) -> np.ndarray:
-        """``learned``, the embedding of ``X`` at unit length, with this part beside it."""
+        """``learned``, the embedding of ``X``, with this part beside it."""
         out = np.empty((len(learned), learned.shape[1] + len(self.mean)), learned.dtype)
 
         def fill(rows: slice) -> None:
-            out[rows] = side_by_side(learned[rows], self.inputs(X[rows]) - self.mean, self.share)
+            own = self.inputs(X[rows]) - self.mean
+            out[rows] = side_by_side(learned[rows], own, self.share, self.length)
 
         for_each(fill, blocks(len(out), 1024), n_jobs)
         return out
 
 
-def whitened_input(X: Matrix, Z: np.ndarray, view: InputMap) -> tuple[InputMap, np.ndarray]:
-    """A map that shrinks the directions in which rows with one embedding ``Z`` vary most.
+def whitened_input(
+    X: Matrix, Z: np.ndarray, target: Target, rows: Any, view: InputMap
+) -> tuple[InputMap, np.ndarray]:
+    """A map that shrinks the directions in which like rows vary most, and the mapped rows' mean.
 
-    Also returns the mean of the mapped rows.
+    ``Z`` embeds these ``rows`` of ``X``, and says which are alike if the target has no goal.
     """
-    step = max(1, len(Z) // _ROWS)
-    view = replace(view, center=None, factor=None)
-    rows, Z = view(X[::step]), Z[::step].astype(float)
+    step, goal = max(1, len(Z) // _ROWS), target.goal(0, np.random.default_rng(0))
+    sample, view = np.arange(X.shape[0])[rows][::step], replace(view, center=None, factor=None)
+    rows, Z = view(X[sample]), goal.values(sample) if goal else Z[::step].astype(float)
     center = None if issparse(rows) else rows.mean(axis=0, dtype=float)
     rows = rows if center is None else rows - center.astype(rows.dtype)
     size = float(abs(rows).max()) or 1.0
@@ -65,7 +70,11 @@ def whitened_input(X: Matrix, Z: np.ndarray, view: InputMap) -> tuple[InputMap, 
     return replace(view, center=center, factor=whole), mean @ factor
 
 
-def side_by_side(learned: np.ndarray, own: np.ndarray, share: float) -> np.ndarray:
-    """Rows of unit length, from a learned part of unit length and the centred input."""
+def usual_length(Z: np.ndarray, normalize: bool) -> float:
+    return 1.0 if normalize else float(np.sqrt(Z.var(axis=0, dtype=float).sum()))
+
+
+def side_by_side(learned: np.ndarray, own: np.ndarray, share: float, length: float) -> np.ndarray:
+    """The learned part and the centred input, whose rows are brought to ``length``."""
     own = unit_rows(own).astype(learned.dtype)
-    return np.hstack([learned * (1 - share) ** 0.5, own * share**0.5])
+    return np.hstack([learned * (1 - share) ** 0.5, own * (length * share**0.5)])

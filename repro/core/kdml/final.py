@@ -7,7 +7,7 @@ import numpy as np
 
 from repro.core.features.maps import FeatureMap
 from repro.core.kdml.averaging import Embedding, averaged, embedding_of, pinned
-from repro.core.kdml.beside import Beside, whitened_input
+from repro.core.kdml.beside import Beside, usual_length, whitened_input
 from repro.core.kdml.fit import Fit, Fitter
 from repro.core.kdml.search import Choice
 from repro.core.kdml.survey.candidates import Member
@@ -42,9 +42,10 @@ def finish(
         embedding = pinned(embedding, fit.workspace)
     if not choice.input_share:
         return Finished(fit, embedding, None)
-    rows = fit.workspace.sample(len(embedding.values))
-    beside = Beside(*whitened_input(rows, embedding.values, basis.inputs), choice.input_share)
-    return Finished(fit, embedding, beside)
+    rows = fit.workspace.sampled(len(embedding.values))
+    own = whitened_input(training.X, embedding.values, training.target, rows, basis.inputs)
+    length = usual_length(embedding.values, choice.normalize)
+    return Finished(fit, embedding, Beside(*own, choice.input_share, length))
 
 
 def remembered(tuned: Tuned) -> dict[str, Any] | None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from repro.core.features.kernels import Matrix
 from repro.core.kdml.averaging import averaged, pinned
-from repro.core.kdml.beside import SHARES, side_by_side, whitened_input
+from repro.core.kdml.beside import SHARES, side_by_side, usual_length, whitened_input
 from repro.core.kdml.fit import Fitter
 from repro.core.kdml.recipe import Recipe
 from repro.core.kdml.survey.candidates import Member, described
@@ -29,6 +29,8 @@ _ITERATIONS = 10
 _STEPS = 4
 _WIDTHS = (2.0**-7, 2.0**6)
 _STRENGTHS = (-4, 3)
+_FEW = 20
+_SPARE = 0.005  # of the score
 _MISSED = 0.02  # of the goal's variance; pins have nothing to do for a fit that misses less
 
 
@@ -110,10 +112,11 @@ class Search:
         found = [list(map(unit_rows, both)) for both in found] if choice.normalize else found
         if not choice.input_share:
             return found
-        return [
-            [side_by_side(*side, choice.input_share) for side in zip(both, own, strict=True)]
-            for both, own in zip(found, self._inputs(choice._replace(input_share=0.0)), strict=True)
-        ]
+        inputs = self._inputs(Choice(choice.recipe, False, choice.pinned))
+        for i, (both, own) in enumerate(zip(found, inputs, strict=True)):
+            scales = choice.input_share, usual_length(both[0], choice.normalize)
+            found[i] = [side_by_side(*side, *scales) for side in zip(both, own, strict=True)]
+        return found
 
     def _map_starts(self, first: Recipe) -> Choice:
         widths = [0.25, 1.0, 4.0] if "width" in self._free else [first.width]
@@ -147,13 +150,19 @@ class Search:
         return rival if self._trials.beats(rival, best, errors) else best
 
     def _with_input(self, best: Choice) -> Choice:
-        """Known classes cannot show what the input is for, so it gets all that they can spare."""
-        choices = [best._replace(normalize=True, input_share=share) for share in SHARES]
+        """Known classes cannot show what the input is for, so it gets what they can spare."""
+        unseen = self._folds[0].unseen
+        # Unseen rows that the learned part knows little of are short in it, unless it is scaled.
+        outputs = self._outputs if unseen else self._outputs[-1:]
+        choices = [best._replace(normalize=n, input_share=s) for n, s in product(outputs, SHARES)]
         top = self._trials.best([best, *choices], self._try)
-        if self._folds[0].unseen:
+        if unseen:
             return top
-        spared = [each for each in choices if not self._trials.beats(top, each, 1.0)]
+        spared = [each for each in choices if self._score(each) >= self._score(top) - _SPARE]
         return spared[-1] if spared else top
+
+    def _score(self, choice: Choice) -> float:
+        return self._entries[choice]["score"]
 
     def _best(self, recipes: list[Recipe]) -> Choice:
         choices = [Choice(recipe, output) for recipe in recipes for output in self._outputs]
@@ -162,8 +171,9 @@ class Search:
             return best
         if not all(True in each.sides for each in self._embedded(best.recipe)):
             return best
-        # Among a few pinned classes, unit length would only forget which is the most common.
-        outputs = self._outputs if self._many else self._outputs[:1]
+        # Among a few pinned places, unit length would only forget which is the most common.
+        few = self._folds[0].target.natural_size < _FEW
+        outputs = self._outputs[:1] if few else self._outputs
         pins = [Choice(best.recipe, output, pinned=True) for output in outputs]
         rival = self._trials.best(pins, self._try)
         return best if self._trials.beats(best, rival, 1.5) else rival
@@ -211,7 +221,8 @@ class Search:
 
     def _whitened(self, index: int, choice: Choice) -> list[np.ndarray]:
         rows, learned = self._rows[index], self._embedded(choice.recipe)[index].sides[choice.pinned]
-        inputs, mean = whitened_input(rows[0], learned[0], self._members[index][0].inputs)
+        target, view = self._folds[index].target, self._members[index][0].inputs
+        inputs, mean = whitened_input(rows[0], learned[0], target, slice(None), view)
         return [inputs(side, self._within) - mean for side in rows]
 
 

@@ -42,7 +42,7 @@ class Request:
     input_metric: str | None = None  # a form, or "auto"
 
     def recipe(self) -> Recipe:
-        size = self.size or ("padded" if self.unseen else Recipe.size)
+        size = self.size or Recipe.size
         threshold = Recipe.threshold if self.threshold is None else self.threshold
         recipe = Recipe(self.regularizer, self.alpha, size, threshold, self.width or 1.0)
         return replace(recipe, short=self.short, quiet=self.short and not self.unseen)
@@ -80,6 +80,8 @@ def tune(
     X, target, recipe = training.X, training.target, request.recipe()
     outputs = (False, True) if request.normalize is None else (request.normalize,)
     free, exact = _free(request, basis, training), basis.representation_for(X) == "rtr"
+    if request.unseen and "input_share" not in free and "size" in free:
+        recipe = replace(recipe, size="padded")  # the directions that the input would have given
     scope, members = _scope(request, basis, free, target, exact), [_only(basis, recipe)]
     needed = free or scope or hold_out or target.calibrates or len(outputs) > 1
     folds = target.folds(request.unseen, training.leaders, rng) if needed else []
@@ -126,7 +128,7 @@ def _only(basis: Basis, recipe: Recipe) -> Member:
 
 def _free(request: Request, basis: Basis, training: Training) -> set[str]:
     derived = request.alpha is None and request.regularizer is not None
-    wide = request.size is None and request.normalize is not False
+    wide = request.size is None and request.short
     has_columns = not basis.kernel.precomputed and training.X.shape[1] <= WIDEST
     may_vary = {
         "width": request.width is None and basis.kernel.gamma is not None,

@@ -107,9 +107,9 @@ class Workspace:
             MappedMap(inner.dtype, None, inputs, inner) if inputs.rooted or inputs.form else inner
         )
 
-    def sample(self, count: int) -> Matrix:
-        """The given rows whose embedding is the space's ``sample_values``, of this length."""
-        return self.given[np.concatenate(self.blocks)[:count]] if self.blocks else self.given
+    def sampled(self, count: int) -> slice | np.ndarray:
+        """The rows whose embedding is the space's ``sample_values``, of this length."""
+        return np.concatenate(self.blocks)[:count] if self.blocks else slice(None)
 
     def principal(self, count: int) -> Functions:
         if count not in self._principal:

@@ -17,6 +17,7 @@ from repro.ops._threads import blocks
 _BLOCK_ROWS = 1024
 _RUN = 8
 _AMONG_SHARE = 0.05  # enough to break ties
+_DEPTH = 50
 _MANY = 30  # classes: so long a list is seldom complete
 _SHARPEST = 32.0  # of the odds; a cap keeps a clear margin better than a bare one
 
@@ -101,11 +102,14 @@ class Classes(Labelled):
     def scores(
         self, embedding: np.ndarray, gallery: tuple[Self, np.ndarray] | None = None
     ) -> np.ndarray:
-        """Precision@10 from the gallery, with a share for precision among the rows themselves."""
+        """Precision@10 from the gallery, with a share for precision among the rows themselves.
+
+        With no gallery it is only that, as deep as a class is large: the first ten are too easy.
+        """
         typical = int(np.median(self._sizes[self._dense]))
-        among = precision_per_query(
-            embedding, self.labels, k=min(10, max(1, typical - 1)), n_jobs=1
-        )
+        deepest = _DEPTH if gallery is None else 10
+        k = min(deepest, max(1, typical - 1))
+        among = precision_per_query(embedding, self.labels, k=k, n_jobs=1)
         if gallery is None:
             return among
         known, rows = gallery
@@ -127,7 +131,7 @@ class Classes(Labelled):
         if not unseen:
             return self._row_folds(rows, y, leaders, fewest, rng)
         folds, led = [], y[leaders(rows)]
-        for index, turn in turns(len(rows), 3, fewest, rng):
+        for index, turn in turns(len(rows), 3, fewest + 1, rng):
             held = _held_classes(y, index, 3, turn)
             # A row that would part from its leader is left out.
             own, led_away = np.isin(y, held), np.isin(led, held)

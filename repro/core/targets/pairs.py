@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from scipy.special import expit
 
 from repro.core.sampling import components
 from repro.core.targets.base import QUERIES, Fold, Leaders, Target
@@ -83,7 +83,15 @@ class Pairs(Target):
         columns = ((pair_distances(Z, part.indices, 1), part.similar) for part, Z in parts)
         distances, similar = map(np.concatenate, zip(*columns, strict=True))
         mean, spread = distances.mean(), distances.std() or 1.0
-        model = LogisticRegression(C=10, solver="newton-cholesky")
-        model.fit((distances[:, None] - mean) / spread, similar)
-        slope = float(model.coef_[0, 0] / spread)
-        return slope, float(model.intercept_[0] - slope * mean)
+        features = np.column_stack([(distances - mean) / spread, np.ones(len(distances))])
+        weights, ridge = np.zeros(2), np.diag([0.1, 1e-9])
+        # Logistic regression by Newton's method: a search asks for hundreds of these tiny fits.
+        for _ in range(50):
+            chances = expit(features @ weights)
+            curvature = features.T * (chances * (1 - chances)) @ features + ridge
+            step = np.linalg.solve(curvature, features.T @ (similar - chances) - ridge @ weights)
+            weights += step / max(1, np.abs(step).max() / 2)
+            if np.abs(step).max() < 1e-7:
+                break
+        slope = float(weights[0] / spread)
+        return slope, float(weights[1] - slope * mean)

@@ -13,7 +13,8 @@ from scipy.sparse import issparse
 
 from repro.core.features.inputs import UNMAPPED, InputMap
 from repro.core.features.kernels import Kernel, Matrix, resolve_kernel
-from repro.core.kdml.survey.regressions import Regression, importances, pooled, with_factor
+from repro.core.kdml.survey.factors import importances, pooled, screened, with_factor
+from repro.core.kdml.survey.regressions import Regression
 from repro.core.targets.base import Fold
 from repro.ops._arrays import spread_rows
 from repro.ops._threads import ordered_map
@@ -30,8 +31,10 @@ _MOST_RIDGE = 100.0
 _WIDTH = 0.5  # times one over the typical distance, or its square
 _WIDTH_STEP = {"rbf": 2.0, "exponential": 4.0, "laplacian": 4.0}
 _WIDTHS = (2.0**-7, 2.0**6)
+_FEW_COLUMNS = 10
 _LARGE_FOLD = 1500  # rows; from here on a Cholesky factor is the cost, and fewer are made
-_WIDEST = {"laplacian": 256, "full": 2048, "diagonal": 2**17}  # columns, for "auto"
+# Columns, for "auto". A wider full metric costs seconds, and has too many entries to learn.
+_WIDEST = {"laplacian": 256, "full": 256, "screened": 1024, "diagonal": 2**17}
 
 
 class Scope(NamedTuple):
@@ -148,10 +151,25 @@ class Survey:
         found = [plains[0]]
         if X.shape[1] > 1:
             found += [self._rounds(plain, "diagonal") for plain in plains[: 2 - self._large]]
+        if not issparse(X) and _FEW_COLUMNS < X.shape[1] <= _WIDEST["screened"]:
+            found += self._screened(min(found, key=lambda metric: metric.misfit))
         if not issparse(X) and 1 < X.shape[1] <= _WIDEST["full"]:
             best = min(found, key=lambda metric: metric.misfit)
             found.append(self._rounds(self._assessed(best.view, best.inputs, "full"), "full"))
         return found
+
+    def _screened(self, rival: Metric) -> list[Metric]:
+        """A start from the columns that matter alone, which gradients miss among very many."""
+
+        def inputs(i: int) -> InputMap:
+            rows = self._rows[i][0]
+            factor = screened(rows, self._wanted[i] - self._means[i], self._weights[i])
+            return with_factor(UNMAPPED, factor, rows)
+
+        first = self._assessed(UNMAPPED, self._each(inputs), "diagonal")
+        if first.misfit > rival.misfit:
+            return []
+        return [min(first, self._rounds(first, "diagonal"), key=lambda metric: metric.misfit)]
 
     def _assessed(self, view: InputMap, inputs: list[InputMap], form: str) -> Metric:
         metric = Metric(view, inputs)

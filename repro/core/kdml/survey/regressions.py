@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from scipy.linalg import cholesky
 from scipy.sparse import issparse
 
 from repro.core.features.inputs import InputMap
 from repro.core.features.kernels import Kernel, Matrix, center_of, dense, shifted
 from repro.core.features.maps import gram_matrix, landmark_map
+from repro.core.kdml.survey.factors import lengths, narrowest
 from repro.core.memory import require_memory
-from repro.ops._arrays import spread_rows
 from repro.ops._cholesky import SharedCholesky
-from repro.ops._products import matmul, row_products
+from repro.ops._products import matmul
 from repro.ops._threads import blocks
 
 _DOUBLE_ROWS = 400
@@ -91,10 +89,10 @@ class Regression:
     def next_factor(self, ridge: float, form: str) -> np.ndarray:
         """A factor L of the gradients' mean outer product LL', or the root of its diagonal."""
         if form == "diagonal":
-            return np.concatenate([_lengths(chunk.T) for chunk in self.gradients(ridge)])
+            return np.concatenate([lengths(chunk.T) for chunk in self.gradients(ridge)])
         n_bytes = 16 * self._rows.shape[1] * len(self._wanted)
         require_memory(n_bytes, "a full metric on these columns", "use input_metric='diagonal'")
-        return _narrowest(np.hstack(list(self.gradients(ridge))).T, self._n_jobs)
+        return narrowest(np.hstack(list(self.gradients(ridge))).T, self._n_jobs)
 
 
 def _slopes(gram: np.ndarray) -> np.ndarray:
@@ -108,53 +106,3 @@ def _pulled(pulls: np.ndarray, X: Matrix, n_jobs: int | None) -> np.ndarray:
     """``Σ_j pulls_ij·(x_j − x_i)`` for each row i."""
     sums = pulls @ X if issparse(X) else matmul(pulls, X, n_jobs)
     return sums - pulls.sum(axis=1, keepdims=True) * dense(X)
-
-
-def _lengths(factor: np.ndarray) -> np.ndarray:
-    """The root of the diagonal of LL'."""
-    return (
-        np.sqrt(np.einsum("ij,ij->i", factor, factor, dtype=float)) if factor.ndim > 1 else factor
-    )
-
-
-def _narrowest(factor: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    """A factor of the same LL' with no more columns than rows."""
-    factor = np.ascontiguousarray(factor / (np.abs(factor).max() or 1))
-    if factor.shape[1] <= len(factor):
-        return factor
-    product = row_products(factor, n_jobs).astype(float)
-    rounding = 100 * np.finfo(factor.dtype).eps
-    product.flat[:: len(product) + 1] += rounding * product.diagonal() + 1e-30
-    return cholesky(product, lower=True, check_finite=False).astype(factor.dtype)
-
-
-def pooled(factors: list[np.ndarray], n_jobs: int | None) -> np.ndarray:
-    """A factor of the sum of their metrics."""
-    if factors[0].ndim == 1:
-        return np.linalg.norm(factors, axis=0)
-    return factors[0] if len(factors) == 1 else _narrowest(np.hstack(factors), n_jobs)
-
-
-def with_factor(view: InputMap, factor: np.ndarray, X: Matrix) -> InputMap:
-    """``view`` and then ``factor``, scaled so that the rows ``X`` keep their spread."""
-    sample: Any = view(spread_rows(X))
-    inputs = InputMap(view.rooted, view.floor, center_of(sample), factor)
-    spread = variances(inputs(spread_rows(X))).sum()
-    if not spread > 0:  # the regression was constant
-        return replace(inputs, factor=np.ones(X.shape[1]))
-    return replace(inputs, factor=factor * float(np.sqrt(variances(sample).sum() / spread)))
-
-
-def variances(X: Matrix) -> np.ndarray:
-    if not issparse(X):
-        return X.var(axis=0, dtype=float)
-    means = np.bincount(X.indices, X.data, X.shape[1]) / X.shape[0]
-    squares = np.bincount(X.indices, X.data.astype(float) ** 2, X.shape[1]) / X.shape[0]
-    return np.maximum(squares - means**2, 0)
-
-
-def importances(X: Matrix, factor: np.ndarray | None = None) -> np.ndarray:
-    """Each column's share of the rows' spread, under the metric that has this factor."""
-    shares = variances(X[:: max(1, X.shape[0] // 2000)])
-    shares *= 1 if factor is None else _lengths(factor) ** 2
-    return shares / shares.sum() if shares.sum() > 0 else np.full(len(shares), 1 / len(shares))

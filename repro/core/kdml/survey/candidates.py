@@ -128,10 +128,10 @@ class Survey:
         rows = metric.inputs[0](spread_rows(self._rows[0][0]))
         return resolve_kernel(name, "auto", rows).scaled(_WIDTH)
 
-    def _regression(self, i: int, metric: Metric, kernel: Kernel, slopes: bool) -> Regression:
+    def _regression(self, i: int, metric: Metric, kernel: Kernel) -> Regression:
         given = self._wanted[i] - self._means[i], self._weights[i], metric.inputs[i], kernel
         rows, queries = self._rows[i]
-        return Regression(rows, queries, *given, self._within, slopes)
+        return Regression(rows, queries, *given, self._within)
 
     def _predict(self, i: int, regression: Regression, ridge: float) -> Sides:
         fitted, held_out = regression.predict(ridge)
@@ -176,7 +176,7 @@ class Survey:
         kernel = self._kernel("exponential", metric, given=False)
 
         def assess(i: int) -> tuple[Sides, np.ndarray]:
-            regression = self._regression(i, metric, kernel, slopes=True)
+            regression = self._regression(i, metric, kernel)
             return self._predict(i, regression, _SHARP), regression.next_factor(_SHARP, form)
 
         sides, suggested = zip(*self._each(assess), strict=True)
@@ -202,7 +202,7 @@ class Survey:
 
     def _tuned(self, metric: Metric, kernel: Kernel) -> Candidate:
         """With the ridge that is best, by decades from the last best for this kernel."""
-        regressions = self._each(lambda i: self._regression(i, metric, kernel, slopes=False))
+        regressions = self._each(lambda i: self._regression(i, metric, kernel))
 
         def attempt(ridge: float) -> Candidate:
             sides = self._each(lambda i: self._predict(i, regressions[i], ridge))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import get_lapack_funcs
 from scipy.sparse import issparse
 
 from repro.core.features.inputs import InputMap
@@ -11,7 +12,6 @@ from repro.core.features.kernels import Kernel, Matrix, center_of, dense, shifte
 from repro.core.features.maps import gram_matrix, landmark_map
 from repro.core.kdml.survey.factors import lengths, narrowest
 from repro.core.memory import require_memory
-from repro.ops._cholesky import SharedCholesky
 from repro.ops._products import matmul
 from repro.ops._threads import blocks
 
@@ -32,22 +32,29 @@ class Regression:
         inputs: InputMap,
         kernel: Kernel,
         n_jobs: int | None,
-        slopes: bool = False,
     ) -> None:
         dtype = "float64" if len(wanted) <= _DOUBLE_ROWS else "float32"
         self._rows, self._inputs, self._n_jobs = rows, inputs, n_jobs
         self._wanted, self._weights = wanted.astype(dtype), 1.0 if weights is None else weights
         mapped = inputs(rows, n_jobs)
         landmarks = landmark_map(mapped, kernel, np.arange(len(wanted)), dtype)
-        gram = gram_matrix(landmarks, mapped, n_jobs)
-        self._slopes = _slopes(gram) if slopes else None
-        self._gram = SharedCholesky(gram, n_jobs)
+        self._gram = gram_matrix(landmarks, mapped, n_jobs)
         self._columns = landmarks.project(inputs(queries, n_jobs), None, n_jobs)
+        self._solved: dict[float, tuple[np.ndarray, np.ndarray]] = {}
         self.least_ridge = 1e-5 if dtype == "float64" else max(1e-3, 1e-6 * len(wanted))
 
     def _coefficients(self, ridge: float) -> tuple[np.ndarray, np.ndarray]:
-        shifts = np.full(len(self._wanted), max(ridge, self.least_ridge)) / self._weights
-        return self._gram.solve(self._wanted, shifts), shifts[:, None].astype(self._wanted.dtype)
+        """And each row's own ridge. A solution is kept, for the gradients that may follow."""
+        if ridge not in self._solved:
+            matrix = self._gram.copy()
+            shifts = np.full(len(matrix), max(ridge, self.least_ridge)) / self._weights
+            matrix.flat[:: len(matrix) + 1] += shifts
+            solve = get_lapack_funcs("posv", [matrix])
+            _, coef, failed = solve(matrix.T, self._wanted, lower=1, overwrite_a=1)
+            if failed and ridge < len(matrix):  # rounding has outweighed the ridge
+                return self._coefficients(10 * max(ridge, self.least_ridge))
+            self._solved = {ridge: (coef, shifts[:, None].astype(matrix.dtype))}
+        return self._solved[ridge]
 
     def predict(self, ridge: float) -> tuple[np.ndarray, np.ndarray]:
         """At the fitted rows, and at the queries."""
@@ -59,7 +66,7 @@ class Regression:
 
         A chunk has a row for each fitted row and each of a few mixes of the outputs.
         """
-        assert self._slopes is not None
+        slopes = _slopes(self._gram)
         coef, n_jobs, factor = self._coefficients(ridge)[0], self._n_jobs, self._inputs.factor
         n_rows, outputs = coef.shape
         view = replace(self._inputs, factor=None)(self._rows, n_jobs)
@@ -67,12 +74,12 @@ class Regression:
         view = (view / (abs(view).max() or 1)).astype(coef.dtype)
         count = max(1, min(_MIXES, 4 * n_rows // view.shape[1], 1024 // view.shape[1]))
         if outputs <= count:
-            pulls = [self._slopes * column for column in coef.T]
+            pulls = [slopes * column for column in coef.T]
         else:
             signs = np.random.default_rng(0).choice([-1, 1], (count, n_rows, outputs))
             pulls = [matmul(mix.astype(coef.dtype), coef.T, n_jobs) for mix in signs]
             for each in pulls:
-                each *= self._slopes
+                each *= slopes
         shares = np.sqrt(np.broadcast_to(self._weights, n_rows), dtype=coef.dtype)[:, None]
         metric = None if factor is None else (factor / np.abs(factor).max()).astype(coef.dtype)
         whole = metric is not None and metric.ndim == 2
@@ -97,7 +104,8 @@ class Regression:
 
 def _slopes(gram: np.ndarray) -> np.ndarray:
     """k/d for ``k = exp(−d)``. At d = 0 the kernel has no gradient, so those terms are left out."""
-    slopes = np.log(np.maximum(gram, 1e-30))
+    slopes = np.maximum(gram, 1e-30)
+    np.log(slopes, out=slopes)
     slopes[slopes > -1e-4] = -np.inf
     return np.divide(gram, slopes, out=slopes)
 

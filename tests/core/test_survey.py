@@ -1,0 +1,90 @@
+"""The survey's regressions against scikit-learn's, and their gradients against differences."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.kernel_ridge import KernelRidge
+
+from repro.core.features.inputs import UNMAPPED, InputMap
+from repro.core.features.kernels import Kernel
+from repro.core.kdml.survey.factors import pooled, screened, with_factor
+from repro.core.kdml.survey.regressions import Regression
+
+rng = np.random.default_rng(0)
+X, queries = rng.standard_normal((2, 50, 4))
+wanted, weights = np.sin(X[:, :2] * X[:, 2:]), rng.uniform(0.5, 1.5, 50)
+FACTORS = [None, np.array([1, 0.5, 2, 0.1]), rng.standard_normal((4, 3))]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("name", "norm"), [("exponential", "euclidean"), ("laplacian", "cityblock")]
+)
+def test_a_laplace_kernel_equals_its_twin_near_and_far(name, norm, dtype):
+    rows = np.random.default_rng(1).standard_normal((600, 7)).astype(dtype)
+    rows[1], rows[2], rows[3] = rows[0], rows[0] + 1e-4, 1e25
+    found = Kernel(name, 0.3).against(rows, dtype)(rows[:300], 2)
+    expected = np.exp(-0.3 * cdist(rows[:300], rows, norm))
+    np.testing.assert_allclose(found, expected, atol=1e-5 if dtype == "float32" else 1e-11)
+
+
+def test_the_exponential_kernel_takes_sparse_rows():
+    rows = sparse.csr_matrix(X * (X > 0))
+    found = Kernel("exponential", 0.3).against(rows, "float64")(rows, 1)
+    np.testing.assert_allclose(found, np.exp(-0.3 * cdist(*[rows.toarray()] * 2)), atol=1e-7)
+
+
+def test_weighted_predictions_are_those_of_kernel_ridge():
+    found = Regression(X, queries, wanted, weights, UNMAPPED, Kernel("rbf", 0.3), 1).predict(0.1)
+    peer = KernelRidge(alpha=0.1, kernel="rbf", gamma=0.3).fit(X, wanted, weights)
+    np.testing.assert_allclose(found, [peer.predict(X), peer.predict(queries)], atol=1e-9)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("factor", FACTORS)
+def test_the_next_metric_is_the_outer_product_of_the_gradients(factor, form):
+    inputs, kernel = InputMap(factor=factor), Kernel("exponential", 0.3)
+
+    def regression(at):
+        return Regression(form(X), form(at), wanted, None, inputs, kernel, 1)
+
+    # A central difference cancels each row's own cusp.
+    steps = 1e-3 * np.eye(4)
+    moves = [regression(X + s).predict(0.1)[1] - regression(X - s).predict(0.1)[1] for s in steps]
+    expected = np.einsum("aik,bik->ab", moves, moves)
+    full, diagonal = (regression(X).next_factor(0.1, each) for each in ("full", "diagonal"))
+    np.testing.assert_allclose(
+        full @ full.T / np.sum(full**2), expected / expected.trace(), atol=1e-3
+    )
+    np.testing.assert_allclose(
+        diagonal**2 / np.sum(diagonal**2), expected.diagonal() / expected.trace(), atol=1e-3
+    )
+
+
+def test_pooled_factors_add_their_metrics():
+    factors = list(rng.standard_normal((3, 4, 4)))
+    found, expected = pooled(factors, 1), sum(each @ each.T for each in factors)
+    np.testing.assert_allclose(
+        found @ found.T / np.sum(found**2), expected / expected.trace(), atol=1e-8
+    )
+
+
+@pytest.mark.parametrize("factor", [*FACTORS[1:], np.zeros(4)])
+def test_a_metric_keeps_the_spread(factor):
+    assert with_factor(UNMAPPED, factor, X)(X).var(axis=0).sum() == pytest.approx(
+        X.var(axis=0).sum()
+    )
+
+
+def test_roots_of_sparse_rows_equal_those_of_dense_ones():
+    rows = X * (X > 0.3) - (X < -1)
+    found = InputMap(True, factor=FACTORS[1])(sparse.csr_matrix(rows))
+    np.testing.assert_allclose(found.toarray(), np.sign(rows) * abs(rows) ** 0.5 * FACTORS[1])
+
+
+def test_screening_finds_a_column_that_no_line_fits_in_any_units():
+    rows = np.random.default_rng(0).standard_normal((300, 30)) * np.geomspace(1e-3, 1e3, 30)
+    heights = rows[:, [4]] ** 2
+    found = screened(rows, heights - heights.mean(), None) ** 2 * rows.var(axis=0)
+    assert found[4] > 5 * np.delete(found, 4).max()

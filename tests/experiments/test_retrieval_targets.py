@@ -167,7 +167,7 @@ def test_the_time_to_a_precision_skips_sizes_that_are_slower_and_worse():
 def test_a_larger_multiple_lifts_the_spectrum(run, tmp_path):
     write_cars(tmp_path / "data")
     table = run("identity", methods=["KDML-SHN", "KDML-LDD-RTR"])
-    assert list(table["multiple"]) == [0, 1, 10, 100, 1000, 10_000]
+    assert list(table["multiple"]) == [0, 1, 10, 100, 1000]
     assert table["least_eigenvalue"].iloc[-1] > 10 * table["least_eigenvalue"][1]
 
 

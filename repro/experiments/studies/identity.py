@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from repro.core.search import Settings, best_settings, climb
+from repro.core.search import Settings, best_settings, climb, rounded
 from repro.data.dataset import Dataset
 from repro.experiments.engine.jobs import Outcome, Result, Study, task
 from repro.experiments.methods.kdml import KDML_METHODS, SharedFits, alpha_axis, alpha_of
@@ -21,7 +21,7 @@ from repro.experiments.render.tables import (
 )
 from repro.experiments.studies.retrieval import instead_of_scoring, load_parts, tuned_studies
 
-MULTIPLES = (1, 10, 100, 1000, 10_000)
+MULTIPLES = (1, 10, 100, 1000)
 # The power of G that each penalty grows with. SHN pulls towards 0, and is the reference.
 _DEGREES = {"KDML-SHN": 1, "KDML-SFN-RTR": 2, "KDML-VND-RTR": 1, "KDML-LDD-RTR": 1}
 _METHODS = {method.name: method for method in KDML_METHODS if method.name in _DEGREES}
@@ -88,7 +88,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
             line["method"],
             f"{line['multiple']:,}",
             f"{line['alpha']:.2g}",
-            ", ".join(f"{line[name]:.2g}" for name in _SPECTRUM),
+            "; ".join(f"{rounded(line[name]):,g}" for name in _SPECTRUM),
             f"{line['precision']:.1f}" + "†" * (not line["converged"]),
             f"{line['among_test']:.1f}",
         ]
@@ -99,8 +99,8 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
     notes = [
         "This study is ours. The paper's regularisers pull G towards I, which is c = 1. Where G's "
         "eigenvalues lie far above c, the pull is mostly towards 0: LDD then acts as SHN does, and "
-        "VND and SFN as penalties on size that weigh the largest directions most. Only a c among "
-        "the eigenvalues also lifts the small ones, as near-orthogonality is meant to.",
+        "VND and SFN as penalties on size that weigh the largest directions most. A larger c also "
+        "lifts the small ones, until it exceeds the size that the loss wants.",
         f"Profile: {context.profile.name}. Test precision@10 (%) on the first split alone, with "
         "Table 2's width and K, and α chosen again for each c on the validation rows. No c is "
         "chosen for any other table. † did not converge.",

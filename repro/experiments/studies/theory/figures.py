@@ -59,7 +59,7 @@ def spectra(out: Path, fits: Fits) -> None:
             top.set_yscale("log", nonpositive="mask")
             bottom.bar(_label(regularizer), cosine, color=look["color"], zorder=2)
             bottom.set(ylabel="Largest cosine s(F)", ylim=(0, 1))
-            bottom.tick_params("x", labelsize=7.5)
+            bottom.tick_params("x", labelsize=7.5, rotation=45)
             points += [
                 names | {"rank": rank, "eigenvalue": value, "largest_cosine": cosine}
                 for rank, value in zip(ranks, values, strict=True)

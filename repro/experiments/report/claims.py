@@ -24,8 +24,8 @@ from repro.experiments.studies.retrieval import GALLERIES, runner_up_of
 from repro.experiments.studies.table5 import frontier
 
 NOTES = (
-    "To save time, only the KDML rows of the retrieval tables have runner-up fits. The other "
-    "learners keep their best settings.",
+    "To save time, only the KDML rows of the retrieval tables have runner-up fits: the next "
+    "best α and width at the chosen K. The other learners keep their best settings.",
     "K is judged on validation rows, which retrieve from the rest of the training rows. A method "
     "that never matches plain KDML counts as needing twice the largest K.",
     "RFF's speed is judged at the highest precision that both it and RTR reach in Table 5's "

@@ -156,7 +156,10 @@ class _Tuning:
         def then(results: list[Result]) -> list[Job]:
             trials = trials_of(results)
             chosen = best_settings(trials, slack_of(self.profile))
-            second = runner_up(trials, chosen, self.axes) if self.method.runner_up else None
+            # Spare functions change next to nothing, so another K would be no test of a verdict.
+            size = chosen.get("n_components")
+            alike = [trial for trial in trials if trial[0].get("n_components") == size]
+            second = runner_up(alike, chosen, self.axes) if self.method.runner_up else None
             return [self._final(split, each) for each in filter(None, (second, chosen))]
 
         def following(results: list[Result]) -> list[Job]:

@@ -24,6 +24,7 @@ for panel, (name, Z) in zip(panels, spaces.items(), strict=True):
         colours = "Blues" if not column else "Greys" if y[digit] == y[shown[row]] else "Oranges"
         box = column, column + 0.9, row + 0.9, row
         panel.imshow(pixels[digit].reshape(8, 8), cmap=colours, extent=box)
-    panel.set(xlim=(-0.3, 11.2), ylim=(len(shown), 0), title=f"{name}: precision@10 of {precision:.0%}")
+    panel.set(xlim=(-0.3, 11.2), ylim=(len(shown), 0))
+    panel.set_title(f"{name}: precision@10 of {precision:.0%}")
     panel.axis("off")
 plt.show()

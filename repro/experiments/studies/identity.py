@@ -74,7 +74,7 @@ def plan(context: Context) -> list[Study]:
 
 def render(context: Context, outcomes: list[Outcome]) -> str:
     datasets = datasets_of(outcomes)
-    lines = [
+    lines: list[Line] = [
         {"method": outcome.method, "dataset": dataset.title} | result
         for dataset in datasets
         for outcome in outcomes

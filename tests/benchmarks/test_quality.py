@@ -13,9 +13,9 @@ from repro import KDML, map_at_r, precision_at_k
 from repro.baselines import KRR
 from repro.core.metrics import unit_rows
 from repro.core.sampling import fold, stratified
-from repro.core.search import Axis, best_settings, decades, search_by_axis
+from repro.core.search import Axis, best_settings, climb, decades
 from repro.data import tabular
-from repro.data.splits import generator, split_count
+from repro.data.splits import generator
 from repro.experiments.methods.method import Embedded, median_kernel
 from repro.experiments.studies.retrieval import Parts, load_parts
 from tests.benchmarks.datasets import dataset_named, intents
@@ -52,9 +52,7 @@ def tuned_krr(parts, by_class=False):
         unit[tuple(settings.values())] = bool(np.mean(scores, axis=0).argmax())
         return np.mean(scores, axis=0).max()
 
-    best = best_settings(
-        search_by_axis({"width": Axis([0.5, 1.0, 2.0]), "alpha": decades(-2, 0)}, score)
-    )
+    best = best_settings(climb({"width": Axis([0.5, 1.0, 2.0]), "alpha": decades(-2, 0)}, score))
     return embed(
         KRR(gamma=gamma * best["width"], alpha=best["alpha"], normalize=unit[tuple(best.values())]),
         parts,
@@ -81,7 +79,9 @@ def whole(dataset, split):
 @pytest.mark.parametrize("name", ["cars", "birds", "digits", "r52", "letter", *tabular.UCI_SETS])
 def test_default_kdml(record, name):
     dataset, scores = dataset_named(name), []
-    splits = split_count(dataset, 3 if name == "birds" else 5, None)
+    splits = {"birds": 3, "r52": 1, "letter": 1}.get(
+        name, 5 if dataset.official_train is None else 1
+    )
     for parts in (whole(dataset, split) for split in range(splits)):
         found = embed(KDML(), parts), tuned_krr(parts), nca(parts)
         assert all(np.isfinite(each.queries).all() for each in found)

@@ -57,7 +57,8 @@ class KDML(KernelEmbedding):
 
     It minimises the mean of ``softplus(±(d − threshold))`` over pairs at squared distance d,
     plus ``alpha`` times a penalty on the functions' Gram matrix. Whatever is left at ``"auto"``
-    is chosen on held-out training rows. The paper's method has ``threshold=0, normalize=False``.
+    is chosen on held-out training rows. That may average several fits, each with a metric on the
+    input. The paper's method has given settings, with ``threshold=0, normalize=False``.
 
     Parameters
     ----------

@@ -36,7 +36,7 @@ def test_the_dry_run_against_real_jobs(record):
         for job, (result, seconds) in zip(jobs, (run.result() for run in runs), strict=True):
             assert len(result["trials"]) == job.fits
             title = f"A job of the paper profile, {job.method} on Birds"
-            record(title, "wall time", seconds, unit="s")
+            record(title, "CPU time", seconds, unit="s")
             off = max(seconds / job.seconds, job.seconds / seconds)
             record(title, "the dry run's error", off, at_most=2, unit="× either way")
 

@@ -16,35 +16,12 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.preprocessing import StandardScaler
 
 from repro import KDML, KDMLClassifier
 from repro.core.features.kernels import resolve_kernel
-from tests.benchmarks.datasets import in_folder
+from tests.benchmarks.datasets import SPLITS, in_folder, splits, table_splits
 
 pytestmark = pytest.mark.long
-SPLITS, MOST_ROWS = 3, 1000
-
-
-def splits(X, y, scaled=slice(None)):
-    """70% of the rows for training, or 1,000. The ``scaled`` columns are standardised."""
-    for split in range(SPLITS):
-        order = np.random.default_rng(split).permutation(len(y))
-        train, test = np.split(order, [min(MOST_ROWS, int(0.7 * len(y)))])
-        rows = X.astype(float)
-        if rows[:, scaled].size:
-            rows[:, scaled] = (
-                StandardScaler().fit(rows[train][:, scaled]).transform(rows[:, scaled])
-            )
-        yield rows[train], y[train], rows[test], y[test]
-
-
-def table_splits(path):
-    table = pd.read_csv(path)
-    y = table.pop(table.columns[-1]).to_numpy()
-    encoded = pd.get_dummies(table)
-    y = y if path.parent.name == "continuous" else np.unique(y.astype(str), return_inverse=True)[1]
-    return splits(encoded.to_numpy(float), y, encoded.columns.isin(table.columns))
 
 
 def neighbours(X, y, queries, target="classes"):

@@ -107,7 +107,7 @@ def _beside(
     values = workspace.space.sample_values(extra) @ basis
     values -= values.mean(axis=0)
     basis = basis @ np.linalg.eigh(values.T @ values)[1][:, ::-1][:, :room]
-    basis *= _PADDING * np.sqrt(np.trace(gram) / have)
+    basis *= _PADDING * np.sqrt(abs(np.trace(gram)) / have)  # rounding can make it negative
     extra = extra @ basis.astype(functions.dtype)
     if problem.adaptive and extra.size:
         # Where the loss has no use for a function, the penalty wants one that hardly varies over

@@ -8,7 +8,7 @@ try:
     from onnx import ModelProto, TensorProto, helper, numpy_helper
 except ImportError as error:
     raise ImportError(
-        "exporting to ONNX needs the onnx package: pip install 'orthokern[onnx]'"
+        "exporting to ONNX needs the `onnx` extra: pip install '.[onnx]' in a clone"
     ) from error
 
 from repro._version import __version__

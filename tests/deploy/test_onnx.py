@@ -115,5 +115,5 @@ def test_refusals(monkeypatch):
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     monkeypatch.delitem(sys.modules, "repro.deploy.graph")
-    with pytest.raises(ImportError, match=r"orthokern\[onnx\]"):
+    with pytest.raises(ImportError, match=r"pip install .\.\[onnx\]"):
         to_onnx(KDML())

@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from repro.core.labels import by_appearance
 
-_ROWS_PER_CLASS = 30
+ROWS_PER_CLASS = 30
 
 
 def class_order(y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -61,11 +61,7 @@ def affordable_classes(y: np.ndarray, size: int | None, rng: np.random.Generator
     That is all of them, unless they are of like sizes and would keep under 30 rows each.
     """
     sizes = np.bincount(y)
-    if (
-        size is None
-        or size >= min(len(y), _ROWS_PER_CLASS * len(sizes))
-        or sizes.max() >= size / 10
-    ):
+    if size is None or size >= min(len(y), ROWS_PER_CLASS * len(sizes)) or sizes.max() >= size / 10:
         return np.arange(len(sizes))
     classes = rng.permutation(len(sizes))
     return classes[np.cumsum(sizes[classes]) <= size]

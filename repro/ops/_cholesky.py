@@ -1,14 +1,34 @@
-"""A blocked Cholesky factorisation that shares its array with the matrix it factors."""
+"""Cholesky factorisations that run beside other threads."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
+from numba.extending import get_cython_function_address
 from scipy.linalg import cholesky, get_lapack_funcs
 
 from repro.ops._products import matmul
 from repro.ops._threads import blas_threads, blocks
 
 Shift = float | np.ndarray  # one for the whole diagonal, or one for each entry
+_POSV = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 8)
+
+
+def solve_once(symmetric: np.ndarray, shift: Shift, B: np.ndarray) -> np.ndarray:
+    """``(S + shift·I)⁻¹ B`` by LAPACK. SciPy's own wrapper would hold the GIL throughout.
+
+    Raises ``LinAlgError`` if ``S + shift·I`` is not positive definite.
+    """
+    matrix, out = symmetric.copy(), np.array(B, symmetric.dtype, order="F")
+    assert matrix.shape == (len(out), len(out))
+    matrix.flat[:: len(matrix) + 1] += shift
+    name = {"float32": "sposv", "float64": "dposv"}[matrix.dtype.name]
+    posv = _POSV(get_cython_function_address("scipy.linalg.cython_lapack", name))
+    failed, (n, count) = ctypes.c_int(), (ctypes.byref(ctypes.c_int(size)) for size in out.shape)
+    posv(b"L", n, count, matrix.ctypes.data, n, out.ctypes.data, n, ctypes.byref(failed))
+    if failed.value:
+        raise np.linalg.LinAlgError("the matrix is not positive definite")
+    return out
 
 
 class SharedCholesky:

@@ -85,3 +85,15 @@ def test_no_random_dissimilar_pair_lies_within_a_chain_of_similar_ones():
     same = np.equal(*codes[target.indices].T)
     assert np.array_equal(same, target.similar)
     assert 200 < np.sum(~same) <= 6 * 66
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_classes", "held_out"),
+    [(500, 3, [100] * 5), (1000, 3, [200] * 4), (2000, 3, [1000] * 2), (2000, 50, [500] * 2)],
+)
+def test_folds_hold_out_different_rows_and_halve_only_large_classes(n_rows, n_classes, held_out):
+    target = Classes(np.arange(n_rows) % n_classes)
+    folds = target.folds(False, lambda rows: np.arange(len(rows)), np.random.default_rng(0))
+    assert [len(each.held_out) for each in folds] == held_out
+    assert len(np.unique([each.held_out for each in folds])) == sum(held_out)
+    assert all(sorted([*each.fitted, *each.held_out]) == list(range(n_rows)) for each in folds)

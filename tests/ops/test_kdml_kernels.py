@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from repro.ops import kdml_loss_grad, rbf_gram, rff_project
-from repro.ops._cholesky import SharedCholesky
+from repro.ops._cholesky import SharedCholesky, solve_once
 from repro.ops._pairs.listed import pair_distances, pair_gradient
 from repro.ops._products import matmul
 from tests.ops import twins
@@ -150,6 +150,17 @@ def test_shared_cholesky_solves_and_still_multiplies(n):
             shared.solve(B, shift), np.linalg.solve(S + shift * np.eye(n), B), atol=1e-6
         )
         np.testing.assert_allclose(shared.multiply(B), S @ B, atol=1e-10)
+
+
+@both_types
+def test_a_single_solve_matches_numpy_and_leaves_its_arguments(dtype):
+    S, B = twins.rbf_gram(*[normal(90, 4)] * 2, 0.3).astype(dtype), normal(90, 5, dtype=dtype)
+    shifts, before = np.linspace(0.5, 2, 90), (S.copy(), B.copy())
+    expected = np.linalg.solve(S + np.diag(shifts), B)
+    np.testing.assert_allclose(solve_once(S, shifts, B), expected, atol=200 * np.finfo(dtype).eps)
+    assert all(map(np.array_equal, (S, B), before))
+    with pytest.raises(np.linalg.LinAlgError):
+        solve_once(S, -1.0, B)
 
 
 @both_types

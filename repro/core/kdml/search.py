@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from repro.core.features.kernels import Matrix
+from repro.core.features.maps import working_dtype
 from repro.core.kdml.averaging import averaged, pinned
 from repro.core.kdml.beside import SHARES, side_by_side, usual_length, whitened_input
 from repro.core.kdml.fit import Fitter
@@ -66,7 +67,7 @@ class Search:
     ) -> None:
         self._folds, self._free, self._outputs, self._advance = folds, free, outputs, advance
         self._members, (self._across, self._within), take = members, threads, basis.kernel.take
-        basis = replace(basis, solver="lbfgs")
+        basis = replace(basis, solver="lbfgs", dtype=working_dtype(X.shape[0]))
         self._bases = [basis.of(own[0].inputs, own[0].kernel) for own in members]
         self._rows = [[take(X, rows, f.fitted) for rows in (f.fitted, f.held_out)] for f in folds]
         self._fitters = [
@@ -94,9 +95,7 @@ class Search:
         if start is None or "max_iter" not in self._free:
             best = self._climb(recipe)
         elif surveyed:
-            # It gains most among many classes, and elsewhere its gain is more often luck.
-            gains = self._trials.beats(self._best([recipe]), start, 1.0 if self._many else 2.0)
-            best = self._climb(recipe) if gains else start
+            best = self._climb(recipe) if self._gains(recipe, start) else start
         elif self._trials.beats(start, best := self._climb(recipe), 0.5):
             best = start
         return self._with_input(best) if "input_share" in self._free else best
@@ -117,6 +116,15 @@ class Search:
             scales = choice.input_share, usual_length(both[0], choice.normalize)
             found[i] = [side_by_side(*side, *scales) for side in zip(both, own, strict=True)]
         return found
+
+    def _gains(self, recipe: Recipe, start: Choice) -> bool:
+        """The loss on pairs gains most among many classes. Elsewhere a gain is more often luck."""
+        if self._many:
+            return self._trials.beats(self._best([recipe]), start, 1.0)
+        if (needed := self._score(start) + _SPARE) > 1 - _SPARE:
+            return False
+        rival = self._best([recipe])
+        return self._score(rival) > needed and self._trials.beats(rival, start, 2.0)
 
     def _map_starts(self, first: Recipe) -> Choice:
         widths = [0.25, 1.0, 4.0] if "width" in self._free else [first.width]

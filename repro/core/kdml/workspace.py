@@ -55,6 +55,7 @@ class Basis:
     solver: str = "lbfgs"
     barrier: bool = False  # the fit runs to the minimum of a penalty that keeps G from losing rank
     inputs: InputMap = UNMAPPED  # comes before the kernel
+    dtype: str | None = None  # None suits the number of rows
 
     def of(self, inputs: InputMap, kernel: Kernel) -> "Basis":
         return replace(self, inputs=inputs, kernel=kernel)
@@ -74,7 +75,7 @@ class Workspace:
     def __init__(self, X: Matrix, target: Target, basis: Basis, n_jobs: int | None) -> None:
         self.given, X = X, basis.inputs(X, n_jobs)
         n_rows, kernel, rng = X.shape[0], basis.kernel, np.random.default_rng(basis.seed)
-        dtype, chosen = working_dtype(n_rows), basis.representation_for(X)
+        dtype, chosen = basis.dtype or working_dtype(n_rows), basis.representation_for(X)
         self.target, self.basis, self.n_rows, self.n_jobs = target, basis, n_rows, n_jobs
         self.blocks: list[np.ndarray] | None = None
         self._principal: dict[int, Functions] = {}

@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 
-from repro.core.sampling import fold
+from repro.core.sampling import ROWS_PER_CLASS, fold
 from repro.core.targets import base
 from repro.core.targets.base import QUERIES, Fold, Leaders, Target
 
@@ -35,11 +36,22 @@ class Labelled(Target):
         rng: np.random.Generator,
     ) -> list[Fold]:
         first, follows = np.unique(leaders(rows), return_inverse=True)
-        folds, parts = [], 4 if len(rows) > 1000 else 5
-        for index, turn in turns(len(rows), parts, fewest, rng):
+        folds, (parts, most) = [], self._parts(len(rows))
+        for index, turn in islice(turns(len(rows), parts, fewest, rng), most):
             held = np.isin(follows, fold(strata[first], index, parts, turn)[1])
             folds += self._fold(rows[~held], rows[held])
         return folds
+
+    def _parts(self, n_rows: int) -> tuple[int, int]:
+        """Into how many parts the rows are cut, and how many of them may be held out in turn.
+
+        Halves cost a third of what three quarters do, and between them they fit and test every
+        row. A sample of the rows is cheap already, and small classes have no rows to spare.
+        """
+        if n_rows <= 1000:
+            return 5, 5 if n_rows <= 750 else 4  # an even number shares out among threads
+        enough = max(1500, 2 * ROWS_PER_CLASS * self.natural_size)
+        return (2, 2) if enough < n_rows == len(self.labels) else (4, 2)
 
     def _fold(self, fitted: np.ndarray, held_out: np.ndarray, unseen: bool = False) -> list[Fold]:
         """One fold, or none if a side is too small to judge by."""

@@ -13,7 +13,7 @@ from scipy.sparse import issparse
 
 from repro.core.features.inputs import UNMAPPED, InputMap
 from repro.core.features.kernels import Kernel, Matrix, resolve_kernel
-from repro.core.kdml.survey.factors import importances, pooled, screened, with_factor
+from repro.core.kdml.survey.factors import importances, pooled, screened, two_valued, with_factor
 from repro.core.kdml.survey.regressions import Regression
 from repro.core.targets.base import Fold
 from repro.ops._arrays import spread_rows
@@ -32,7 +32,7 @@ _WIDTH = 0.5  # times one over the typical distance, or its square
 _WIDTH_STEP = {"rbf": 2.0, "exponential": 4.0, "laplacian": 4.0}
 _WIDTHS = (2.0**-7, 2.0**6)
 _FEW_COLUMNS = 10
-_LARGE_FOLD = 1500  # rows; from here on a Cholesky factor is the cost, and fewer are made
+_MANY_ROWS = 1500  # from here on a Cholesky factor is the cost, and fewer are made
 # Columns, for "auto". A wider full metric costs seconds, and has too many entries to learn.
 _WIDEST = {"laplacian": 256, "full": 256, "screened": 1024, "diagonal": 2**17}
 
@@ -97,7 +97,7 @@ class Survey:
         self._weights = [fold.target.relative_weights() for fold in folds]
         self._means = [np.average(y, 0, w) for y, w in zip(wanted, self._weights, strict=True)]
         self._wanted, self._advance, (self._across, self._within) = wanted, advance, threads
-        self._large, self._ridges = len(folds[0].fitted) > _LARGE_FOLD, dict[str, float]()
+        self._large, self._ridges = X.shape[0] > _MANY_ROWS, dict[str, float]()
 
     def run(self) -> Findings:
         metrics = sorted(self._metrics(), key=lambda metric: metric.misfit)
@@ -118,7 +118,8 @@ class Survey:
 
     def _suits(self, name: str, metric: Metric) -> bool:
         """ℓ1 goes column by column, without BLAS, and a full metric mixes the columns."""
-        cheap = not issparse(self._X) and self._X.shape[1] <= _WIDEST["laplacian"]
+        widest = _WIDEST["laplacian"] // (2 if self._large else 1)
+        cheap = not issparse(self._X) and self._X.shape[1] <= widest
         fitting = name != "laplacian" or (cheap and metric.inputs[0].form != "full")
         return fitting or len(self._scope.kernels) == 1
 
@@ -144,9 +145,10 @@ class Survey:
             return [self._rounds(plain, form) if form else plain]
         if X.shape[1] > _WIDEST["diagonal"]:
             return [Metric(views[0], views * len(self._folds))]
-        views.append(InputMap.roots_of(X))
+        if not two_valued(X):
+            views.append(InputMap.roots_of(X))
         plains = [self._assessed(view, [view] * len(self._folds), "diagonal") for view in views]
-        # Roots have to gain something, since they change nothing in columns of two values.
+        # Roots have to gain something, since they are less faithful to rows beyond the known ones.
         plains.sort(key=lambda plain: plain.misfit + _GAIN * abs(plain.misfit) * plain.view.rooted)
         found = [plains[0]]
         if X.shape[1] > 1:

@@ -58,6 +58,14 @@ def variances(X: Matrix) -> np.ndarray:
     return np.maximum(squares - means**2, 0)
 
 
+def two_valued(X: Matrix) -> bool:
+    """Whether no column of a sample has a third value, so that any map of it is only a scale."""
+    rows = X[:: max(1, X.shape[0] // 2000)]
+    if issparse(rows):
+        return bool(np.all(rows.data == rows.data[:1]))
+    return bool(np.all((rows == rows.min(axis=0)) | (rows == rows.max(axis=0))))
+
+
 def importances(X: Matrix, factor: np.ndarray | None = None) -> np.ndarray:
     """Each column's share of the rows' spread, under the metric that has this factor."""
     shares = variances(X[:: max(1, X.shape[0] // 2000)])

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
 from scipy.sparse import issparse
 
 from repro.core.features.inputs import InputMap
@@ -12,6 +11,7 @@ from repro.core.features.kernels import Kernel, Matrix, center_of, dense, shifte
 from repro.core.features.maps import gram_matrix, landmark_map
 from repro.core.kdml.survey.factors import lengths, narrowest
 from repro.core.memory import require_memory
+from repro.ops._cholesky import solve_once
 from repro.ops._products import matmul
 from repro.ops._threads import blocks
 
@@ -46,14 +46,14 @@ class Regression:
     def _coefficients(self, ridge: float) -> tuple[np.ndarray, np.ndarray]:
         """And each row's own ridge. A solution is kept, for the gradients that may follow."""
         if ridge not in self._solved:
-            matrix = self._gram.copy()
-            shifts = np.full(len(matrix), max(ridge, self.least_ridge)) / self._weights
-            matrix.flat[:: len(matrix) + 1] += shifts
-            solve = get_lapack_funcs("posv", [matrix])
-            _, coef, failed = solve(matrix.T, self._wanted, lower=1, overwrite_a=1)
-            if failed and ridge < len(matrix):  # rounding has outweighed the ridge
+            shifts = np.full(len(self._gram), max(ridge, self.least_ridge)) / self._weights
+            try:
+                coef = solve_once(self._gram, shifts, self._wanted)
+            except np.linalg.LinAlgError:  # rounding has outweighed the ridge
+                if ridge >= len(shifts):
+                    raise
                 return self._coefficients(10 * max(ridge, self.least_ridge))
-            self._solved = {ridge: (coef, shifts[:, None].astype(matrix.dtype))}
+            self._solved = {ridge: (coef, shifts[:, None].astype(coef.dtype))}
         return self._solved[ridge]
 
     def predict(self, ridge: float) -> tuple[np.ndarray, np.ndarray]:

@@ -88,3 +88,12 @@ def test_screening_finds_a_column_that_no_line_fits_in_any_units():
     heights = rows[:, [4]] ** 2
     found = screened(rows, heights - heights.mean(), None) ** 2 * rows.var(axis=0)
     assert found[4] > 5 * np.delete(found, 4).max()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_screening_gives_no_weight_to_a_column_that_varies_only_by_rounding(dtype):
+    rows = np.random.default_rng(0).standard_normal((300, 4)).astype(dtype)
+    rows[:, 2:] = -0.0408589
+    rows[::2, 3] = np.nextafter(rows[0, 3], 1)
+    factor = screened(rows, rows[:, :1] - rows[:, 0].mean(), None)
+    assert factor[0] > factor[1] > factor[2] == factor[3] == 0

@@ -93,4 +93,6 @@ def screened(X: np.ndarray, wanted: np.ndarray, weights: np.ndarray | None) -> n
     luck = 2 * (np.count_nonzero(sizes, axis=1) - 1) * np.average(np.sum(wanted**2, 1), 0, weights)
     shares, spreads = np.maximum(explained - luck, 0), variances(X)
     shares += _FAINT * shares.mean()
-    return np.sqrt(shares / np.where(spreads > 0, spreads, np.inf))
+    # A constant column has a variance of rounding errors, which must not be blown up.
+    varies = np.ptp(X, axis=0) > 64 * np.finfo(X.dtype).eps * np.abs(least)
+    return np.sqrt(shares / np.where(varies & (spreads > 0), spreads, np.inf))

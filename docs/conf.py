@@ -13,7 +13,11 @@ import repro
 
 DOCS = Path(__file__).resolve().parent
 REPORT = DOCS.parent / "figures" / "full"
-INCLUDED = {DOCS.parent / "README.md": "index.md", REPORT / "README.md": "report.md"}
+INCLUDED = {
+    DOCS.parent / "README.md": "index.md",
+    REPORT / "README.md": "report.md",
+    REPORT / "part" / "README.md": "report-part.md",
+}
 PUBLIC = "repro", "repro.baselines", "repro.ops"
 
 project = html_title = "orthokern"

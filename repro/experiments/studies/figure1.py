@@ -102,7 +102,9 @@ def plan(context: Context) -> list[Study]:
 def render(context: Context, outcomes: list[Outcome]) -> str:
     profile, datasets, points = context.profile, datasets_of(outcomes), list[Line]()
     cells = {key: cell for key, cell in by_cell(outcomes).items() if not failure_notes(cell)}
-    caption = f"Profile: {profile.name}. Means over splits, with bands of ±1 deviation."
+    several = any(each.split for each in outcomes)
+    shown = "Means over splits, with bands of ±1 deviation" if several else "One split"
+    caption = f"Profile: {profile.name}. {shown}."
     with figure(context.out, "figure1", len(datasets), points, 2, caption, height=3) as axes:
         for panels, dataset in zip(axes.T, datasets, strict=True):
             own = [cell for (_, name), cell in cells.items() if name == dataset.name]

@@ -6,6 +6,9 @@ coefficient along the one direction that leaves the active correlations alone. A
 coefficient that reaches zero on the way is dropped. So an atom that the active ones span is
 swapped in, and the Cholesky factor of the active block is never singular.
 
+Updating all correlations costs more the more atoms are active, so a dense code takes several
+violators from one update, each checked afresh. Only an update that shows none ends the search.
+
 Only the search for a violator is in the input's precision. The rest is float64.
 """
 
@@ -22,6 +25,8 @@ from repro.ops._threads import blocks, for_each
 _TASK_VALUES = 2**19
 _STEPS_PER_ATOM = 100  # the objective falls at every step, so only rounding could use these up
 _MOST_SLACK = 1024  # the largest violation that may pass for rounding, in units of eps
+_ATOMS_PER_TRY = 4  # active atoms, for each further violator that is tried on stale correlations
+_KEPT = 0.5  # the share of its stale violation that such an atom must still have
 _SOLVED, _INDEFINITE, _STUCK, _NOT_FINITE = 0, -1, -2, -3
 
 
@@ -135,41 +140,52 @@ def _solve(
             if patience < 0:  # atoms that tie can swap for ever on rounding errors alone
                 slack, patience = min(2 * slack, _MOST_SLACK * eps), size
             _correlate(G, C, row, active, code, count, correlations)
-            atom = _worst_violator(correlations, limits)
-            if atom < 0:
-                break
-            correlation = np.float64(C[row, atom])
-            magnitude = abs(correlation)
-            for i in range(count):
-                correlation -= G[active[i], atom] * code[i]
-                magnitude += lengths[active[i]] * lengths[atom] * abs(code[i])
-            violation = float(abs(correlation) - l1)
-            if count == size or not violation < np.inf:  # NaN would enter atoms for ever
-                return _NOT_FINITE
-            if violation <= slack * magnitude:
-                break
-            limits[atom] = np.inf
-            active[count], code[count], signs[count] = atom, 0.0, math.copysign(1.0, correlation)
-            while True:
-                pivot, reach = _direction(G, lengths, factor, active, count, slopes)
-                if pivot < -1e-3 * reach:
-                    return _INDEFINITE
-                spanned = pivot <= eps * reach
-                pivot = max(pivot, eps * reach)
-                step, dropped = _longest_step(code, signs, slopes, count, violation / pivot)
-                if spanned and dropped < 0 and code[count] == 0:
-                    break  # it can replace no atom, so c has a part that G cannot give
-                for i in range(count):
-                    code[i] -= step * signs[count] * slopes[i]
-                code[count] += step * signs[count]
-                if dropped < 0:
-                    factor[count, count] = 1 / math.sqrt(pivot)
-                    count += 1
+            solved = False
+            for tried in range(1 + count // _ATOMS_PER_TRY):
+                atom = _worst_violator(correlations, limits)
+                if atom < 0:
+                    solved = tried == 0
                     break
-                violation = max(violation - step * pivot, 0.0)
-                limits[active[dropped]] = l1
-                _drop(factor, active, code, signs, count, dropped)
-                count -= 1
+                correlation = np.float64(C[row, atom])
+                magnitude = abs(correlation)
+                for i in range(count):
+                    correlation -= G[active[i], atom] * code[i]
+                    magnitude += lengths[active[i]] * lengths[atom] * abs(code[i])
+                violation = float(abs(correlation) - l1)
+                if count == size or not violation < np.inf:  # NaN would enter atoms for ever
+                    return _NOT_FINITE
+                if violation <= slack * magnitude and tried == 0:
+                    solved = True
+                    break
+                promised = abs(correlations[atom]) - l1 if tried else 0.0
+                if violation <= max(slack * magnitude, _KEPT * promised):
+                    correlations[atom] = correlation
+                    continue
+                limits[atom] = np.inf
+                active[count], code[count] = atom, 0.0
+                signs[count] = math.copysign(1.0, correlation)
+                while True:
+                    pivot, reach = _direction(G, lengths, factor, active, count, slopes)
+                    if pivot < -1e-3 * reach:
+                        return _INDEFINITE
+                    spanned = pivot <= eps * reach
+                    pivot = max(pivot, eps * reach)
+                    step, dropped = _longest_step(code, signs, slopes, count, violation / pivot)
+                    if spanned and dropped < 0 and code[count] == 0:
+                        break  # it can replace no atom, so c has a part that G cannot give
+                    for i in range(count):
+                        code[i] -= step * signs[count] * slopes[i]
+                    code[count] += step * signs[count]
+                    if dropped < 0:
+                        factor[count, count] = 1 / math.sqrt(pivot)
+                        count += 1
+                        break
+                    violation = max(violation - step * pivot, 0.0)
+                    limits[active[dropped]] = l1
+                    _drop(factor, active, code, signs, count, dropped)
+                    count -= 1
+            if solved:
+                break
         else:
             return _STUCK
         place = starts[row]

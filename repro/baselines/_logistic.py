@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from repro.baselines._base import GAMMA, KernelBaseline, LinearBaseline
-from repro.baselines._pairs import sample_pairs, signed_pairs
+from repro.baselines._pairs import cache_order, sample_pairs, signed_pairs
 from repro.baselines._spaces import (
     Evaluate,
     component_count,
@@ -239,7 +239,8 @@ class Seraph(LinearBaseline):
         pairs, signs = signed_pairs(codes, self.n_pairs, rng)
         self.n_pairs_ = len(pairs)
         others = _other_pairs(len(codes), pairs, rng)
-        loss = seraph_loss(pairs, signs, others, self.entropy_weight)
+        order, others = cache_order(pairs, codes), others[cache_order(others, codes)]
+        loss = seraph_loss(pairs[order], signs[order], others, self.entropy_weight)
         penalty = self.alpha * typical_distance(X)
         solution = descend(
             space, loss, start, self.max_iter, self.tol, self.n_jobs, trace_weight=penalty

@@ -6,8 +6,9 @@ from scipy.sparse import csr_matrix
 from repro.ops._pairs.listed import pair_gradient
 from repro.ops._pairs.loss import count_pairs
 from repro.ops._products import matmul
+from repro.ops._threads import blocks
 
-_BAND = 256
+_BAND, _PANEL = 256, 256
 
 
 def sample_pairs(
@@ -69,8 +70,12 @@ def weighted_scatter(
 ) -> np.ndarray:
     """``Σ_p weights_p·v_p v_p'``, in time linear in the number of pairs."""
     used = weights != 0
-    pulls = pair_gradient(coordinates, pairs[used], weights[used] / 2, n_jobs)
-    return matmul(coordinates.T, pulls, n_jobs)
+    pairs, slopes = pairs[used], weights[used] / 2
+    lower = np.zeros((coordinates.shape[1],) * 2, coordinates.dtype)
+    for cut in blocks(len(lower), _PANEL):  # which skips the upper half, and stays in cache
+        pulls = pair_gradient(coordinates[:, cut], pairs, slopes, n_jobs)
+        lower[cut.start :, cut] = matmul(coordinates[:, cut.start :].T, pulls, n_jobs)
+    return np.tril(lower) + np.tril(lower, -1).T
 
 
 def relative_ridge(scatter: np.ndarray, alpha: float) -> np.ndarray:

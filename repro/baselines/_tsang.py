@@ -181,13 +181,14 @@ class _Program:
     n_jobs: int | None
 
     def metric(self, weights: np.ndarray) -> np.ndarray:
-        scatter = weighted_scatter(self.rows, self.pairs, weights, self.n_jobs)
-        return (scatter + scatter.T) / 2 - self.pulled
+        return weighted_scatter(self.rows, self.pairs, weights, self.n_jobs) - self.pulled
 
     def gains(self, metric: np.ndarray) -> np.ndarray:
-        """Each ``v'Mv − ‖v‖²``, for an M that may be indefinite."""
+        """Each ``v'Mv − ‖v‖²``, for a symmetric M that may be indefinite."""
         images = matmul(self.rows, metric, self.n_jobs)
-        return pair_products(self.rows, images, self.pairs) - self.lengths
+        own, (first, second) = np.einsum("ij,ij->i", self.rows, images), self.pairs.T
+        crossed = pair_products(self.rows, images, self.pairs)
+        return own[first] - 2 * crossed + own[second] - self.lengths
 
     def project(self, weights: np.ndarray) -> np.ndarray:
         def shortfall(shift: float) -> float:

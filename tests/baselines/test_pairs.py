@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from repro.baselines import _slack
+from repro.baselines import _pairs, _slack
 from repro.baselines._logistic import _other_pairs
 from repro.baselines._pairs import mean_scatters, sample_pairs, signed_pairs, weighted_scatter
 from tests.baselines.cases import differences
@@ -33,7 +33,8 @@ def test_seraphs_unlabelled_pairs_are_not_among_the_labelled():
     assert not others & as_set(taken)
 
 
-def test_scatters_match_sums_over_pairs():
+def test_scatters_match_sums_over_pairs(monkeypatch):
+    monkeypatch.setattr(_pairs, "_PANEL", 2)
     rng = np.random.default_rng(0)
     X, codes = rng.normal(size=(17, 4)) + 5, np.append(rng.integers(3, size=16), 3)
     for found, V in zip(mean_scatters(X, codes), differences(X, codes), strict=True):

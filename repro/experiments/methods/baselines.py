@@ -83,8 +83,9 @@ class _Row:
         elif profile.sized:
             rungs = (*_DIRECTIONS, 4096) if profile.exhaustive else _DIRECTIONS
             axes["n_components"] = _ladder(rungs, available["n_components"], 1)
-        # On all pairs a fit takes minutes, and half a decade of slack moves its score little.
-        free = [] if self.tiled and profile.sized else list(self.own)[:1]
+        # On all directions and millions of pairs, each fit of these takes minutes.
+        slow = profile.sized and self.estimator in (ITML, Jain, Tsang)
+        free = [] if slow else list(self.own)[:1]
         return {name: replace(axis, once=name not in free) for name, axis in axes.items()}
 
     def fixed(self, profile: Profile) -> Settings:
@@ -101,10 +102,10 @@ class _Row:
         return settings
 
     def expected(self, shape: Shape, settings: Settings) -> Settings:
-        """Settings to estimate costs by: from the first rung, all but Tsang tend to the last."""
+        """Settings to estimate costs by: from the first rung, a climb tends to the last."""
         available = self.available(shape)
         first = min(_DIRECTIONS[1], available.get("n_components", 0))
-        if settings["n_components"] != first or self.estimator is Tsang:
+        if settings["n_components"] != first:
             return settings
         pairs = available["n_pairs"] if self.tiled else min(_PAIRS[-1], available.get("n_pairs", 0))
         return settings | {"n_components": _DIRECTIONS[-1], "n_pairs": pairs}
@@ -187,7 +188,7 @@ def _narrow_step(size: Size) -> float:
 
 def _dual_step(size: Size) -> float:
     n, _, k, p = size
-    return 6 * n * k * k / FLOPS + p * (1e-9 * k + 2e-7)
+    return 3 * n * k * k / FLOPS + p * (1.5e-10 * k + 1e-7)
 
 
 def _closed_form(cubes: int) -> Callable[[Size], float]:

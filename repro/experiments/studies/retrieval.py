@@ -265,8 +265,9 @@ def protocol_notes(profile: Profile, outcomes: Sequence[Outcome]) -> list[str]:
             f"{SLACK:g} points. Widths are powers of √3 and KDML's α moves in half decades; an "
             "axis grows while its best value is at an end. To save time, later splits start from "
             "the first split's choice and search only a method's main setting again, such as α "
-            "(ITML and Jain, on all rows, none). So the variation between splits leaves out that "
-            "of the other settings, which were chosen on rows that a later random split may test."
+            "(ITML, Jain and Tsang, on all rows, none). So the variation between splits leaves out "
+            "that of the other settings, which were chosen on rows that a later random split may "
+            "test."
         )
     return notes + data_notes(profile, outcomes)
 

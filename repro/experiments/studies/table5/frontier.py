@@ -173,7 +173,8 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         "gallery. Each size has its own α and width, chosen on the first split's validation rows.",
         "Times are CPU seconds of one thread, from the raw rows to the fitted functions. The loss "
         "on all pairs costs every representation the same, and the balance may differ with more "
-        "rows.",
+        "rows. A larger size can be the faster, since α sets how many iterations a fit takes. "
+        "Where classes are many and small, a subsample takes whole ones, and scores above Table 2.",
         *failure_notes(outcomes),
     ]
     header = ["Dataset", "Features", "Size", "Seconds", "From training rows", "Among test rows"]

@@ -183,7 +183,10 @@ def _describe(cell: list[Outcome], solver: str) -> dict[str, Any]:
 def _plot(context: Context, outcomes: list[Outcome]) -> None:
     datasets = datasets_of(outcomes)
     points: list[Line] = []
-    caption = f"Profile: {context.profile.name}. The first subsample, on one thread."
+    caption = (
+        f"Profile: {context.profile.name}. The first subsample, on one thread. In a gap, ADMM's "
+        "functions are linearly dependent, so LDD is infinite."
+    )
     with figure(context.out, "table5_curves", len(datasets), points, 2, caption) as axes:
         for outcome in (each for each in outcomes if each.split == 0 and not each.error):
             method, column = (

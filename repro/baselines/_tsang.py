@@ -1,6 +1,7 @@
 """Tsang and Kwok's quadratic program."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar
 
@@ -179,12 +180,26 @@ class _Program:
     cap: float
     least_sum: float
     n_jobs: int | None
+    _latest: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     def metric(self, weights: np.ndarray) -> np.ndarray:
-        return weighted_scatter(self.rows, self.pairs, weights, self.n_jobs) - self.pulled
+        return self._recall(self._metric, weights)
 
     def gains(self, metric: np.ndarray) -> np.ndarray:
         """Each ``v'Mv − ‖v‖²``, for a symmetric M that may be indefinite."""
+        return self._recall(self._gains, metric)
+
+    def _recall(self, compute: Callable[[np.ndarray], np.ndarray], at: np.ndarray) -> np.ndarray:
+        """A stage ends, and the next begins, where L-BFGS has just been."""
+        name = compute.__name__
+        if name not in self._latest or not np.array_equal(at, self._latest[name][0]):
+            self._latest[name] = at.copy(), compute(at)
+        return self._latest[name][1]
+
+    def _metric(self, weights: np.ndarray) -> np.ndarray:
+        return weighted_scatter(self.rows, self.pairs, weights, self.n_jobs) - self.pulled
+
+    def _gains(self, metric: np.ndarray) -> np.ndarray:
         images = matmul(self.rows, metric, self.n_jobs)
         own, (first, second) = np.einsum("ij,ij->i", self.rows, images), self.pairs.T
         crossed = pair_products(self.rows, images, self.pairs)

@@ -48,8 +48,7 @@ def test_it_opens_with_a_grid_says_what_is_missing_and_repeats_no_note(made):
     page = (made / "out" / "README.md").read_text("utf-8")
     opening = page.partition("\n## ")[0]
     assert all(part in opening for part in ("partial", "| VND and LDD beat SFN", "(summary.png)"))
-    assert "long tail: Tsang" in page
-    assert "1 of the 2 splits" in page
+    assert "long tail: KRR, 1 of the 2 splits" in page
     assert "`make table5`: everything" in page
     notes = [line for line in page.splitlines() if line.startswith("- ")]
     assert len(notes) == len(set(notes))

@@ -25,6 +25,7 @@ from repro.experiments.studies.retrieval import GALLERIES, K, protocol_notes, tu
 from repro.experiments.studies.table2 import added_rows_notes, kdml_note, size_notes
 
 FREQUENT, INFREQUENT = 3, 5
+_THINNED_ROWS = ("KDML", "KDML-SHN", "KDML-SFN-RTR", "KDML-VND-RTR", "KDML-LDD-RTR", "KRR")
 
 
 def plan(context: Context) -> list[Study]:
@@ -36,8 +37,11 @@ def plan(context: Context) -> list[Study]:
         context.hint_at_data()
     thinned = [tabular.with_long_tail(each) for each in found if each.published_as == "Cars"]
     names = dict.fromkeys(line["method"] for line in published("table4"))
-    methods = [METHODS[name] for name in (*names, "KRR")]
-    return tuned_studies(context.profile, [dataset, *thinned], methods)
+    return [
+        study
+        for datasets, rows in (([dataset], (*names, "KRR")), (thinned, _THINNED_ROWS))
+        for study in tuned_studies(context.profile, datasets, [METHODS[name] for name in rows])
+    ]
 
 
 def groups(dataset: Dataset, profile: Profile) -> dict[str, list[int]]:
@@ -132,7 +136,9 @@ def _write_pooled(context: Context, outcomes: list[Outcome], notes: list[str]) -
     header = ["Dataset", "Method", *(f"{g.capitalize()}, {words[where]}" for where, g in columns)]
     note = (
         f"A class is rare if it is smaller than the mean class. In the first split, "
-        f"{'; '.join(counts)}. A class with under {K} rows in the gallery cannot score 100."
+        f"{'; '.join(counts)}. A class with under {K} rows in the gallery cannot score 100. "
+        "To save time, a second dataset, which needs fits of its own, has only the rows that the "
+        "verdicts compare, with SHN and KRR."
     )
     title = "Table 4, continued: all rare classes pooled, and the rest"
     return write_table(context.out, "table4_pooled", title, header, rows, [note, *notes], lines, 2)

@@ -29,7 +29,7 @@ _PAIRS = (25_000, 100_000, 400_000, 1_600_000, 6_400_000)
 _UNSEARCHED_PAIRS = {"quick": 20_000, "paper": 400_000}
 _MKDML_ROWS = {"quick": 10_000, "full": 8200, "paper": 20_000}
 _ROUNDS = 3
-_CONVERGED = {"max_iter": 300, "tol": 0.01}
+_PATIENCE = 300  # iterations, for a fit that runs to its minimum
 
 
 class Size(NamedTuple):
@@ -47,6 +47,8 @@ class _Row:
     own: dict[str, Axis]  # splits after the first search only the first of these
     step: Callable[[Size], float]  # the seconds of an iteration
     steps: int | None = None  # about how many it takes to converge; None if it runs to max_iter
+    tol: float | None = None  # for a solver that has a minimum to run to
+    slow: bool = False  # on all directions and pairs a fit takes minutes, so one search must do
 
     @property
     def kernel(self) -> bool:
@@ -83,17 +85,16 @@ class _Row:
         elif profile.sized:
             rungs = (*_DIRECTIONS, 4096) if profile.exhaustive else _DIRECTIONS
             axes["n_components"] = _ladder(rungs, available["n_components"], 1)
-        # On all directions and millions of pairs, each fit of these takes minutes.
-        slow = profile.sized and self.estimator in (ITML, Jain, Tsang)
-        free = [] if slow else list(self.own)[:1]
+        free = [] if self.slow and profile.sized else list(self.own)[:1]
         return {name: replace(axis, once=name not in free) for name, axis in axes.items()}
 
     def fixed(self, profile: Profile) -> Settings:
         if self.projected:
             settings: Settings = {"n_components": 2048 if self.estimator is LDA else 200}
-            settings |= _CONVERGED if self.takes("tol") else {}
         else:
             settings = {"n_components": profile.n_components, "max_iter": profile.max_iter}
+        if self.tol:
+            settings |= {"max_iter": _PATIENCE, "tol": self.tol}
         if self.takes("n_pairs") and profile.name in _UNSEARCHED_PAIRS:
             settings["n_pairs"] = _UNSEARCHED_PAIRS[profile.name] * (2 - self.projected)
         if self.estimator is MKDML:
@@ -216,14 +217,18 @@ def _around(power: float) -> Axis:
 
 _T = Axis([0.01, 0.1, 0.2, 0.3, 0.45, 0.6, 0.75, 0.9, 1.0], False, 0.45)
 _ROWS = {
-    "ITML": _Row(ITML, {"slack_weight": _around(0)}, _triangular_step, 45),
+    "ITML": _Row(ITML, {"slack_weight": _around(0)}, _triangular_step, 45, 0.01, slow=True),
     "LDML": _Row(LDML, {"damping": _around(-2)}, _all_pairs_step),
-    "DML-Eig": _Row(DMLEig, {"alpha": _around(-2), "smoothing": _around(-1)}, _narrow_step, 20),
-    "Seraph": _Row(Seraph, {"alpha": _around(-5), "entropy_weight": _around(2)}, _pair_step),
+    "DML-Eig": _Row(
+        DMLEig, {"alpha": _around(-2), "smoothing": _around(-1)}, _narrow_step, 20, 0.01
+    ),
+    "Seraph": _Row(
+        Seraph, {"alpha": _around(-5), "entropy_weight": _around(2)}, _pair_step, 60, 0.001
+    ),
     "GMML": _Row(GMML, {"t": _T, "alpha": _around(-2)}, _closed_form(30), 1),
-    "Tsang": _Row(Tsang, {"pull": _around(-1), "C": _around(6)}, _dual_step, 120),
+    "Tsang": _Row(Tsang, {"pull": _around(-1), "C": _around(6)}, _dual_step, 120, 0.01, slow=True),
     "MKDML": _Row(MKDML, {"damping": _around(-2.5), "push": _around(-0.5)}, _row_step),
-    "Jain": _Row(Jain, {"slack_weight": _around(0)}, _triangular_step, 45),
+    "Jain": _Row(Jain, {"slack_weight": _around(0)}, _triangular_step, 45, 0.01, slow=True),
     "PCCA": _Row(PCCA, {"damping": _around(-3.5)}, _all_pairs_step),
     "LDA": _Row(LDA, {"alpha": _around(-1)}, _closed_form(2), 1),
 }
@@ -238,3 +243,4 @@ def _method(name: str, row: _Row) -> BaselineMethod:
 
 
 BASELINE_METHODS = [_method(name, row) for name, row in _ROWS.items()]
+SEARCHED_ONCE = [name for name, row in _ROWS.items() if row.slow]

@@ -13,6 +13,7 @@ from repro.core.search import Axis, Settings, Trial, best_settings, grid, runner
 from repro.data.dataset import Dataset
 from repro.data.splits import column_counts, generator, same_rows, split_rows
 from repro.experiments.engine.jobs import Job, Outcome, Result, Start, Study, Task, pack, task
+from repro.experiments.methods.baselines import SEARCHED_ONCE
 from repro.experiments.methods.method import SLACK, Embedded, Method, Shape
 from repro.experiments.methods.registry import ROWS
 from repro.experiments.profiles import Profile
@@ -260,14 +261,14 @@ def protocol_notes(profile: Profile, outcomes: Sequence[Outcome]) -> list[str]:
         "split's training part. ± is the standard deviation over splits, which all methods share."
     ]
     if not profile.exhaustive:
+        unsearched = f" ({', '.join(SEARCHED_ONCE)}: none)" * profile.sized
         notes.append(
             "A search steps along one setting at a time, until no step on any gains over "
             f"{SLACK:g} points. Widths are powers of √3 and KDML's α moves in half decades; an "
             "axis grows while its best value is at an end. To save time, later splits start from "
-            "the first split's choice and search only a method's main setting again, such as α "
-            "(ITML, Jain and Tsang, on all rows, none). So the variation between splits leaves out "
-            "that of the other settings, which were chosen on rows that a later random split may "
-            "test."
+            "the first split's choice and search only a method's main setting again, such as α"
+            f"{unsearched}. So the variation between splits leaves out that of the other settings, "
+            "which were chosen on rows that a later random split may test."
         )
     return notes + data_notes(profile, outcomes)
 

@@ -124,7 +124,10 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         f"γ is the median rule's, and K is {sizes}. The fits leave out the 1/{profile.folds} of "
         "the training rows that validates, so levels are below Table 2's. The fit with no penalty "
         "stops where those rows score best. The paper's λ is α times the number of pairs.",
-        f"The other fits run to convergence; at {unconverged} points some split's did not.",
+        "The other fits run to convergence"
+        + f", but at {unconverged} points some split's did not" * bool(unconverged)
+        + ". Even a weak penalty then chooses among the metrics that separate the training "
+        "classes, so a curve need not meet the level of no penalty.",
         *grid_end_notes("Best at an end of its range", _ends(list(cells.values()))),
         *map(dataset_note, datasets),
         *failure_notes(outcomes),

@@ -130,6 +130,7 @@ def _complete(name: str, run: Run, scheduler: str | None, workers: int | None) -
     executor, width = open_executor(scheduler, workers)
     jobs, fits, whole = run.remaining()
     console, started = Console(stderr=True), time.monotonic()
+    done = [0.1 * whole]  # the estimate counts as a tenth of the run's evidence on the pace
     click.echo(f"{name}: {fits:,} fits in {jobs:,} jobs, {width} at a time.", err=True)
     columns = TextColumn(name), BarColumn(), TaskProgressColumn(), TextColumn("{task.description}")
     with executor, Progress(*columns, console=console, disable=not console.is_terminal) as bar:
@@ -139,14 +140,12 @@ def _complete(name: str, run: Run, scheduler: str | None, workers: int | None) -
             if error:
                 console.print(f"Failed: {job}: {error}", markup=False, soft_wrap=True)
             waiting, _, left = run.remaining()
-            # The estimate counts as a tenth of the run's evidence on the pace.
-            pace = (time.monotonic() - started + 0.1 * whole / width) / max(
-                1.1 * whole - left, 1e-9
-            )
+            done.append(job.seconds)  # what is left can grow, since a search may choose dear fits
+            pace = (time.monotonic() - started + done[0] / width) / sum(done)
             status = f"{max(0, jobs - waiting)}/{jobs} jobs, about {duration(left * pace)} left"
             if not console.is_terminal and 10 * waiting // jobs != 10 * (waiting + 1) // jobs:
                 click.echo(f"{name}: {status}", err=True)
-            bar.update(task, completed=whole - left, description=status)
+            bar.update(task, completed=max(0, whole - left), description=status)
 
         watch = executor.threads if isinstance(executor, DaskExecutor) else None
         run.complete(executor, width, on_finish, watch)

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from repro.cli.running import _complete
 from repro.core.search import Axis, at_grid_end, best_settings, climb, decades
 from repro.experiments.engine.executors import InlineExecutor, LocalExecutor
 from repro.experiments.engine.jobs import Start, Study
@@ -54,6 +55,14 @@ def test_a_second_run_does_only_what_is_missing_or_damaged(tmp_path):
         each.results for each in first.outcomes()
     ]
     assert again.outcomes()[2].results == [{"value": 4}, {"value": 9}]
+
+
+def test_the_time_left_stays_in_proportion_when_a_search_chooses_dear_fits(tmp_path, capsys):
+    dear = Study([job(1, seconds=100)], lambda _: job(2, seconds=10_000), 1, 1.0)
+    _complete("made-up", Run([dear], Store(tmp_path)), None, 1)
+    reports = capsys.readouterr().err.splitlines()
+    assert reports[1].startswith("made-up: 1/2 jobs, about")
+    assert "days" not in reports[1]
 
 
 def test_a_newer_record_is_refused_and_kept(tmp_path):

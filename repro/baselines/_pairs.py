@@ -5,17 +5,18 @@ from scipy.sparse import csr_matrix
 
 from repro.ops._pairs.listed import pair_gradient
 from repro.ops._pairs.loss import count_pairs
+from repro.ops._pairs.margins import BAND
 from repro.ops._products import matmul
 from repro.ops._threads import blocks
 
-_BAND, _PANEL = 256, 256
+_PANEL = 256
 
 
 def sample_pairs(
     codes: np.ndarray, count: int, similar: bool, rng: np.random.Generator
 ) -> np.ndarray:
     """``count`` distinct pairs of one kind, drawn uniformly; all of them if there are no more."""
-    order, places = _class_order(codes), np.arange(len(codes))
+    order, places = class_order(codes), np.arange(len(codes))
     changes = np.flatnonzero(np.diff(codes[order], append=-1)) + 1
     class_ends = np.repeat(changes, np.diff(changes, prepend=0))
     # The partners of the row at each place are the places from `starts` on.
@@ -39,13 +40,11 @@ def signed_pairs(
 
 def cache_order(pairs: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """An order of the pairs in which a few hundred rows at a time serve many of them."""
-    places = np.argsort(_class_order(codes))
-    return np.argsort(
-        places[pairs[:, 1]] // _BAND * len(codes) + places[pairs[:, 0]], kind="stable"
-    )
+    places = np.argsort(class_order(codes))
+    return np.argsort(places[pairs[:, 1]] // BAND * len(codes) + places[pairs[:, 0]], kind="stable")
 
 
-def _class_order(codes: np.ndarray) -> np.ndarray:
+def class_order(codes: np.ndarray) -> np.ndarray:
     """The rows by class. Classes go by first appearance, so that renaming them changes nothing."""
     _, firsts, inverse = np.unique(codes, return_index=True, return_inverse=True)
     return np.argsort(firsts[inverse], kind="stable")
@@ -69,8 +68,8 @@ def weighted_scatter(
     coordinates: np.ndarray, pairs: np.ndarray, weights: np.ndarray, n_jobs: int | None
 ) -> np.ndarray:
     """``Σ_p weights_p·v_p v_p'``, in time linear in the number of pairs."""
-    used = weights != 0
-    pairs, slopes = pairs[used], weights[used] / 2
+    used = np.flatnonzero(weights != 0)
+    pairs, slopes = pairs.take(used, axis=0), weights[used] / 2
     lower = np.zeros((coordinates.shape[1],) * 2, coordinates.dtype)
     for cut in blocks(len(lower), _PANEL):  # which skips the upper half, and stays in cache
         pulls = pair_gradient(coordinates[:, cut], pairs, slopes, n_jobs)

@@ -9,12 +9,18 @@ import numpy as np
 from scipy.optimize import brentq
 
 from repro.baselines._base import FRACTION, GAMMA, KernelBaseline, Projected
-from repro.baselines._pairs import cache_order, mean_scatters, sample_pairs, weighted_scatter
+from repro.baselines._pairs import (
+    cache_order,
+    class_order,
+    mean_scatters,
+    sample_pairs,
+    weighted_scatter,
+)
 from repro.baselines._spaces import square_root
 from repro.core.solvers.lbfgs import Functions, Precondition, lbfgs
 from repro.estimators.base import COUNT, NON_NEGATIVE, POSITIVE
 from repro.ops._pairs.listed import pair_distances
-from repro.ops._pairs.products import pair_products
+from repro.ops._pairs.margins import clipped_sum, quadratic_forms
 from repro.ops._products import matmul
 
 _STAGE = 6  # steps between updates of the weights
@@ -129,6 +135,8 @@ class Tsang(Projected, KernelBaseline):
         self.n_jobs = n_jobs
 
     def _factor(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        order = class_order(codes)  # so that the pairs fall into bands of adjacent rows
+        rows, codes = rows[order], codes[order]
         pairs = sample_pairs(codes, self.n_pairs, False, rng)
         pairs, self.n_pairs_ = pairs[cache_order(pairs, codes)], len(pairs)
         program = _Program(
@@ -201,16 +209,14 @@ class _Program:
 
     def _gains(self, metric: np.ndarray) -> np.ndarray:
         images = matmul(self.rows, metric, self.n_jobs)
-        own, (first, second) = np.einsum("ij,ij->i", self.rows, images), self.pairs.T
-        crossed = pair_products(self.rows, images, self.pairs)
-        return own[first] - 2 * crossed + own[second] - self.lengths
+        return quadratic_forms(self.rows, images, self.pairs, self.n_jobs) - self.lengths
 
     def project(self, weights: np.ndarray) -> np.ndarray:
         def shortfall(shift: float) -> float:
-            return self.least_sum - np.clip(weights + shift, 0, self.cap).sum()
+            return self.least_sum - clipped_sum(weights, shift, self.cap)
 
         shift, widest = 0.0, self.cap - weights.min()
-        if shortfall(0) > 0:
+        if shortfall(0.0) > 0:
             found = shortfall(widest) < 0
             shift = brentq(shortfall, 0, widest, xtol=1e-12 * self.cap) if found else widest
         return np.clip(weights + shift, 0, self.cap)
@@ -224,7 +230,8 @@ class _Program:
         """The augmented Lagrangian about the weights ``center``, at its best ρ."""
         gains = self.gains(point[0])
         weights = self.project(center - stiffness * gains)
-        hinges = -weights @ gains - np.sum((weights - center) ** 2) / (2 * stiffness)
+        moves = weights - center
+        hinges = -(weights @ gains) - moves @ moves / (2 * stiffness)
         return self._smooth_part(point[0]) + hinges, point[0] - self.metric(weights)
 
     def preconditioner(self, stiffness: float) -> Precondition:

@@ -11,7 +11,8 @@ function        error                               float32  float64
 ``logistic``    relative, of both results           1e-6     2e-15
 ==============  ==================================  =======  =======
 
-``exp_decay`` returns 0 below ``e**-EXP_RANGE``, which keeps slow subnormals out of products.
+``exp_decay`` returns 0 below ``e**-EXP_RANGE``, which keeps subnormals out of products.
+No step here underflows either, even one whose result is dropped: Intel's processors stall on it.
 The plain Python bodies run when the JIT is off.
 """
 
@@ -91,9 +92,10 @@ def _exp_decay(x: Any) -> Any:
     limit, log2e, zero = real(EXP_RANGE[x.bitwidth]), real(math.log2(math.e)), real(0)
 
     def evaluate(x: Any) -> Any:
-        rounded = rounder - x * log2e
+        held = x if x < limit else limit
+        rounded = rounder - held * log2e
         k = rounder - rounded
-        value = _horner((k * high - x) + k * low, series) * _shift_bits(rounded, mantissa)
+        value = _horner((k * high - held) + k * low, series) * _shift_bits(rounded, mantissa)
         return value if x < limit else zero
 
     return evaluate
@@ -122,13 +124,14 @@ def _logistic(u: Any) -> Any:
     terms = 6 if u.bitwidth == 32 else 16
     series = tuple(real(2 / (2 * i + 1)) for i in range(terms, -1, -1))
     zero, one, two = real(0), real(1), real(2)
+    unseen = np.finfo(real).eps ** 2  # it keeps the powers of s from underflowing
 
     def evaluate(u: Any) -> Any:
         # log(1 + e) = 2·atanh(e / (2 + e)), and one division serves both results.
         e = exp_decay(abs(u))
         shared = one / ((one + e) * (two + e))
         s = e * (one + e) * shared
-        softplus = s * _horner(s * s, series) + (u if u > zero else zero)
+        softplus = s * _horner(s * s + unseen, series) + (u if u > zero else zero)
         return softplus, (two + e) * shared * (one if u > zero else e)
 
     return evaluate

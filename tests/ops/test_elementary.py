@@ -36,3 +36,12 @@ def test_stated_errors(bits, error, logistic_error):
 def test_far_arguments_give_their_limits():
     found = evaluate(np.array([-1e30, 1e30]))
     assert found[[0, 2, 3]].tolist() == [[0, 0], [0, 1e30], [0, 1]]
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_no_step_underflows(bits):
+    """Intel's processors take some ten times as long over a tile where one does."""
+    both = numba.vectorize(f"float{bits}(float{bits})")(lambda u: sum(logistic(u)))
+    with np.errstate(under="raise"):
+        found = both(np.linspace(-1000, 1000, 20_001, dtype=f"float{bits}"))
+    assert (found[0], found[-1]) == (0, 1001)

@@ -12,6 +12,7 @@ from repro.experiments.report.scores import (
     MARGIN,
     Claim,
     RowMissing,
+    Rule,
     Scores,
     gather,
     new_rows,
@@ -44,6 +45,12 @@ def _retrieval(gallery: str, outcomes: list[Outcome], profile: Profile) -> Score
         lambda outcome: unpack(outcome.results[-1][key]),
         lambda outcome: unpack(runner_up_of(outcome)[key]),
     )
+
+
+def _ordered(
+    rule: Rule, gallery: str, outcomes: list[Outcome], profile: Profile
+) -> list[Comparison]:
+    return rule(_retrieval(gallery, outcomes, profile))
 
 
 def _beat_others(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
@@ -99,7 +106,11 @@ def _twice(
 
 
 CLAIMS = [
-    *(each for g in GALLERIES for each in orderings("KDML", "table2", partial(_retrieval, g), g)),
+    *(
+        claim
+        for text, rule in orderings("KDML", {"none": "KDML", "SHN": "KDML-SHN"}).items()
+        for claim in _twice(text, "table2", partial(_ordered, rule))
+    ),
     *_twice("they beat the nine other metric learners", "table2", _beat_others),
     Claim(
         "KDML: they need fewer functions", "table3", "halvings of K", _fewer_functions, "training"

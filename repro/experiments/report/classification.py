@@ -1,13 +1,14 @@
 """The claims of Table 6 and of the 2008 slides, and the searches behind them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from repro.experiments.engine.jobs import Outcome, unpack
 from repro.experiments.methods.classifiers import CLASSIFIERS
 from repro.experiments.profiles import Profile
-from repro.experiments.report.scores import MARGIN, Claim, Scores, Search, new_rows, on_test_rows
+from repro.experiments.report.scores import Claim, Rule, Search, on_test_rows, orderings
 from repro.experiments.report.verdicts import Comparison
 from repro.experiments.studies.kcr import study as kcr
 from repro.experiments.studies.table6 import study as table6
@@ -28,25 +29,15 @@ def _per_query(outcome: Outcome) -> np.ndarray:
     return unpack(outcome.results[-1]["per_query"])
 
 
-def _ksc_claims(form: str, suffix: str, plain: str) -> Iterator[Claim]:
-    """The paper's orderings, among the rows of one form. ``plain`` is its row with λ₃ = 0."""
-    new, fourier = ([name + suffix for name in new_rows("KSC", each)] for each in ("RTR", "RFF"))
-    older = [f"KSC-DPP{suffix}", f"KSC-Angle{suffix}"]
+def _ksc_claims(form: str, suffix: str, plain: dict[str, str]) -> Iterator[Claim]:
+    """The paper's orderings, among the rows of one form. ``plain`` has its row with λ₃ = 0."""
 
-    def claim(text: str, rule: Callable[[Scores], list[Comparison]]) -> Claim:
-        def compare(outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
-            rows = list(table6.by_method(outcomes))
-            return rule(on_test_rows(rows, SIZES[profile.name].rows, _per_query))
+    def compare(rule: Rule, outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
+        rows = list(table6.by_method(outcomes))
+        return rule(on_test_rows(rows, SIZES[profile.name].rows, _per_query))
 
-        return Claim(f"KSC: {text} ({form})", "table6", "points", compare)
-
-    rival = "none" if suffix else "SHN"
-    yield claim(f"the new regularisers beat {rival}", lambda s: s.beats_each(new, [plain]))
-    yield claim("the new regularisers beat DPP and Angle", lambda s: s.beats_each(new, older))
-    yield claim("VND and LDD beat SFN", lambda s: s.beats_each(new[1:], new[:1]))
-    yield claim(
-        "RFF matches RTR", lambda s: [s.compare(fourier, new, MARGIN)._replace(against="RTR")]
-    )
+    for text, rule in orderings("KSC", plain, suffix).items():
+        yield Claim(f"KSC: {text} ({form})", "table6", "points", partial(compare, rule))
 
 
 def _kcr_beats(rival: str) -> Claim:
@@ -58,8 +49,8 @@ def _kcr_beats(rival: str) -> Claim:
 
 
 CLAIMS = [
-    *_ksc_claims("Eq. 6", "", "KSC-SHN"),
-    *_ksc_claims("unit atoms", UNIT, "KSC"),
+    *_ksc_claims("Eq. 6", "", {"SHN": "KSC-SHN"}),
+    *_ksc_claims("unit atoms", UNIT, {"none": "KSC"}),
     *map(_kcr_beats, ("k-NN", "LMNN", "Kernel-NN", "KMLCC", "KLMCA", "SVM")),
 ]
 

@@ -74,6 +74,9 @@ class Scores(NamedTuple):
         return Scores(cut(self.values), items, splits, self.runner_ups and cut(self.runner_ups))
 
 
+Rule = Callable[[Scores], list[Comparison]]
+
+
 def gather(outcomes: Iterable[Outcome], value: Value) -> dict[str, np.ndarray]:
     """Each method's values, split after split."""
     parts: dict[str, list] = {}
@@ -105,32 +108,20 @@ def new_rows(family: str, representation: str = "RTR") -> list[str]:
     return [f"{family}-{name}-{representation}" for name in NEW]
 
 
-def orderings(
-    family: str,
-    target: str,
-    scores: Callable[[list[Outcome], Profile], Scores],
-    gallery: str = "",
-) -> list[Claim]:
-    """What the 2017 paper says of both KDML and KSC."""
-    new = new_rows(family)
-    rules: dict[str, Callable[[Scores], list[Comparison]]] = {
-        "the new regularisers beat none and SHN": lambda s: s.beats_each(
-            new, [family, f"{family}-SHN"]
+def orderings(family: str, plain: dict[str, str], suffix: str = "") -> dict[str, Rule]:
+    """What the 2017 paper says of both KDML and KSC, among the rows that end in ``suffix``.
+
+    ``plain`` has the rows that do not favour orthogonality, under their names in the claim.
+    """
+    new, fourier = ([name + suffix for name in new_rows(family, each)] for each in ("RTR", "RFF"))
+    older = [f"{family}-DPP{suffix}", f"{family}-Angle{suffix}"]
+    return {
+        f"the new regularisers beat {' and '.join(plain)}": lambda s: s.beats_each(
+            new, plain.values()
         ),
         "the new regularisers beat DPP and Angle": lambda s: s.beats_each(
-            new,
-            [f"{family}-DPP", f"{family}-Angle", *s.values.keys() & {f"{family}-DPP-bounded"}],
+            new, [*older, *s.values.keys() & {f"{family}-DPP-bounded{suffix}"}]
         ),
         "VND and LDD beat SFN": lambda s: s.beats_each(new[1:], new[:1]),
-        "RFF matches RTR": lambda s: [
-            s.compare(new_rows(family, "RFF"), new, MARGIN)._replace(against="RTR")
-        ],
+        "RFF matches RTR": lambda s: [s.compare(fourier, new, MARGIN)._replace(against="RTR")],
     }
-
-    def claim(text: str, rule: Callable[[Scores], list[Comparison]]) -> Claim:
-        def compare(outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
-            return rule(scores(outcomes, profile))
-
-        return Claim(f"{family}: {text}", target, "points", compare, gallery)
-
-    return [claim(text, rule) for text, rule in rules.items()]

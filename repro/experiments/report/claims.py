@@ -35,6 +35,10 @@ NOTES = (
 _NEW = new_rows("KDML")
 _OLD = ("KDML", "KDML-SHN", "KDML-DPP", "KDML-DPP-bounded", "KDML-Angle")
 _OTHERS = ("ITML", "LDML", "DML-Eig", "Seraph", "GMML", "Tsang", "MKDML", "Jain", "PCCA")
+_ORDERINGS: dict[str, Rule] = {
+    **orderings("KDML", {"none": "KDML", "SHN": "KDML-SHN"}),
+    "they beat the nine other metric learners": lambda s: s.beats_each(_NEW, _OTHERS),
+}
 
 
 def _retrieval(gallery: str, outcomes: list[Outcome], profile: Profile) -> Scores:
@@ -51,10 +55,6 @@ def _ordered(
     rule: Rule, gallery: str, outcomes: list[Outcome], profile: Profile
 ) -> list[Comparison]:
     return rule(_retrieval(gallery, outcomes, profile))
-
-
-def _beat_others(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
-    return _retrieval(gallery, outcomes, profile).beats_each(_NEW, _OTHERS)
 
 
 def _fewer_functions(outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
@@ -108,10 +108,9 @@ def _twice(
 CLAIMS = [
     *(
         claim
-        for text, rule in orderings("KDML", {"none": "KDML", "SHN": "KDML-SHN"}).items()
+        for text, rule in _ORDERINGS.items()
         for claim in _twice(text, "table2", partial(_ordered, rule))
     ),
-    *_twice("they beat the nine other metric learners", "table2", _beat_others),
     Claim(
         "KDML: they need fewer functions", "table3", "halvings of K", _fewer_functions, "training"
     ),

@@ -98,10 +98,29 @@ def test_table3_follows_its_curves(run, tmp_path):
         enough = curves[curves["mean"] >= level].groupby("method")["functions"].min()
         assert table[column].dropna().to_dict() == enough.to_dict()
     assert len(table) == 3
+    curves = pd.read_csv(tmp_path / "out/table3_precision_among.csv")
+    level = curves.groupby("method")["mean"].max()["KDML"]
+    enough = curves[curves["mean"] >= level].groupby("method")["functions"].min()
+    matches = pd.read_csv(tmp_path / "out/table3_matches.csv").query("gallery == 'test'")
+    assert matches.set_index("method")["mean"].to_dict() == enough.to_dict()
 
 
-def test_table3_takes_the_searched_size_from_the_search():
-    study = retrieval.tuned_studies(TINY, [tabular.uci("wine")], [METHODS["KDML-SFN-RTR"]])[0]
+def test_table3_scores_both_galleries_at_the_stop_that_the_first_prefers():
+    wine, chosen = tabular.uci("wine"), {"n_components": 2, "max_iter": 16}
+    settings = {"rows": [None, None], "fold": [0, 4], "chosen": chosen}
+    sweep = {"sizes": [2], "known": [], "among": True}
+    result = table3.by_size(wine, 0, "KDML", settings | sweep)
+    parts = retrieval.load_parts(wine, 0, settings)
+    stops = METHODS["KDML"].scorer(*parts[:3], parts.precision)(chosen)
+    stop = max(stops, key=lambda trial: trial[1])[0]
+    expected = parts.scores(METHODS["KDML"].embedder(*parts[:3])(chosen | stop))
+    for key in "precision", "among_test":
+        assert result[key] == pytest.approx([expected[key]], abs=1e-4)
+
+
+@pytest.mark.parametrize("method", ["KDML-SFN-RTR", "KDML-SFN-RFF"])
+def test_table3_takes_the_searched_size_from_the_search(method):
+    study = retrieval.tuned_studies(TINY, [tabular.uci("wine")], [METHODS[method]])[0]
     search = study.jobs[0]
     results = [search.task(search.dataset, 0, search.method, search.settings)]
     (job,) = table3._with_sizes(study, TINY).then(results)

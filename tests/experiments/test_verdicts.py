@@ -8,6 +8,7 @@ import pytest
 from repro.data import tabular
 from repro.data.splits import split_rows
 from repro.experiments.engine.jobs import Outcome, pack
+from repro.experiments.methods.kdml import KDML_METHODS
 from repro.experiments.methods.registry import METHODS
 from repro.experiments.profiles import PROFILES
 from repro.experiments.report.scores import Scores
@@ -74,3 +75,21 @@ def test_made_up_records_get_their_known_verdicts():
         (UNCLEAR, "PCCA"),
     ]
     assert lines[2]["mean"] == pytest.approx(-10, abs=0.1)
+
+
+def test_each_gallery_has_its_own_verdict_on_the_number_of_functions():
+    dataset, profile = tabular.digits(), replace(PROFILES["quick"], splits=3)
+    early, late = [60, 60, 60], [40, 50, 60]
+
+    def result(name):  # the new rows get there early from the training rows, and late otherwise
+        first, second = (early, late) if name.endswith("RTR") else (late, early)
+        both = {"sizes": [5, 10, 20], "precision": first}
+        return both if name.endswith("RFF") else both | {"among_test": second}
+
+    names = [method.name for method in KDML_METHODS]
+    outcomes = [Outcome(dataset, s, name, [result(name)]) for name in names for s in range(3)]
+    lines = judge({"table3": outcomes}, profile)
+    assert [(line["gallery"], line["verdict"], line["mean"]) for line in lines] == [
+        ("training", HOLDS, pytest.approx(2)),
+        ("test", REVERSED, pytest.approx(-2)),
+    ]

@@ -27,8 +27,8 @@ from repro.experiments.studies.table5 import frontier
 NOTES = (
     "To save time, only the KDML rows of the retrieval tables have runner-up fits: the next "
     "best α and width at the chosen K. The other learners keep their best settings.",
-    "K is judged on validation rows, which retrieve from the rest of the training rows. A method "
-    "that never matches plain KDML counts as needing twice the largest K.",
+    "K is judged on validation rows, which retrieve from the rest of the training rows or among "
+    "themselves. A method that never matches plain KDML counts as needing twice the largest K.",
     "RFF's speed is judged at the highest precision that both it and RTR reach in Table 5's "
     "picture, by the time that each takes to get there.",
 )
@@ -57,14 +57,14 @@ def _ordered(
     return rule(_retrieval(gallery, outcomes, profile))
 
 
-def _fewer_functions(outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
-    if not (plain := table3.plain_levels(outcomes)):
+def _fewer_functions(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
+    if not (plain := table3.plain_levels(gallery, outcomes)):
         raise RowMissing
 
     def halvings(outcome: Outcome) -> float:
-        return -np.log2(table3.matching(outcome, plain) or 2 * profile.sizes[-1])
+        return -np.log2(table3.matching(gallery, outcome, plain) or 2 * profile.sizes[-1])
 
-    return Scores(gather(outcomes, halvings)).beats_each(_NEW, _OLD)
+    return Scores(gather(table3.scored_in(gallery, outcomes), halvings)).beats_each(_NEW, _OLD)
 
 
 def _on_classes(
@@ -111,9 +111,7 @@ CLAIMS = [
         for text, rule in _ORDERINGS.items()
         for claim in _twice(text, "table2", partial(_ordered, rule))
     ),
-    Claim(
-        "KDML: they need fewer functions", "table3", "halvings of K", _fewer_functions, "training"
-    ),
+    *_twice("they need fewer functions", "table3", _fewer_functions, "halvings of K"),
     *_twice("they help infrequent classes", "table4", partial(_on_classes, "infrequent", 0)),
     *_twice(
         "they do not hurt frequent classes", "table4", partial(_on_classes, "frequent", MARGIN)

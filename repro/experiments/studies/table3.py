@@ -9,6 +9,7 @@ from repro.core.search import Settings, Trial
 from repro.data.dataset import Dataset
 from repro.experiments.engine.jobs import Outcome, Result, Study, task
 from repro.experiments.methods.kdml import KDML_METHODS
+from repro.experiments.methods.method import Embedded
 from repro.experiments.profiles import Context, Profile
 from repro.experiments.render.plots import LOOKS, figure
 from repro.experiments.render.tables import (
@@ -22,6 +23,7 @@ from repro.experiments.render.tables import (
     write_table,
 )
 from repro.experiments.studies.retrieval import (
+    GALLERIES,
     instead_of_scoring,
     load_parts,
     protocol_notes,
@@ -30,20 +32,38 @@ from repro.experiments.studies.retrieval import (
 
 MARGIN = 0.5  # points of precision
 _METHODS = {method.name: method for method in KDML_METHODS}
+_PICTURES = {
+    "training": ("table3_precision", "from the other training rows"),
+    "test": ("table3_precision_among", "among themselves"),
+}
 Levels = dict[tuple[str, int], float]  # by dataset and split
 
 
 @task("by_size")
 def by_size(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
-    """Validation precision for each K, with the other settings as tuned."""
-    scores = dict(settings["known"])
-    if missing := sorted(set(settings["sizes"]) - scores.keys(), reverse=True):
+    """Validation precision for each K, with the other settings as tuned.
+
+    The search knows some K, but only from the training rows: ``among`` asks for both galleries.
+    """
+    sizes, known, among = settings["sizes"], dict(settings["known"]), settings.get("among")
+    fitted, stops = dict[int, Result](), list[Result]()
+
+    def note(embedded: Embedded) -> float:
+        stops.append(parts.scores(embedded))
+        return round(stops[-1]["precision"], 4)
+
+    if missing := [size for size in reversed(sizes) if among or size not in known]:
         parts = load_parts(dataset, split, settings)
-        scorer = _METHODS[method].scorer(*parts[:3], parts.precision)
+        scorer = _METHODS[method].scorer(*parts[:3], note)
         for size in missing:
-            stops = scorer(settings["chosen"] | {"n_components": size})
-            scores[size] = round(max(score for _, score in stops), 4)
-    return {"sizes": settings["sizes"], "precision": [scores[size] for size in settings["sizes"]]}
+            stops.clear()
+            scorer(settings["chosen"] | {"n_components": size})
+            fitted[size] = max(stops, key=lambda stop: stop["precision"])
+    scores = {size: round(best["precision"], 4) for size, best in fitted.items()} | known
+    result = {"sizes": sizes, "precision": [scores[size] for size in sizes]}
+    if among:
+        result["among_test"] = [round(fitted[size]["among_test"], 4) for size in sizes]
+    return result
 
 
 def plan(context: Context) -> list[Study]:
@@ -53,8 +73,11 @@ def plan(context: Context) -> list[Study]:
 
 def _with_sizes(study: Study, profile: Profile) -> Study:
     """Table 2's search, followed by a sweep of K in place of the test score."""
+    method = _METHODS[study.methods[0]]
     # Fewer functions may do best at another number of iterations.
-    longest = {"max_iter": _METHODS[study.methods[0]].fixed(profile)["max_iter"]}
+    longest = {"max_iter": method.fixed(profile)["max_iter"]}
+    # The claim is judged on the RTR rows, and only they need the second gallery.
+    among = {"among": True} if method.representation == "rtr" else {}
 
     def more(trials: list[Trial], chosen: Settings) -> list[Settings]:
         known = _known(trials, chosen)
@@ -66,9 +89,10 @@ def _with_sizes(study: Study, profile: Profile) -> Study:
             "known": sorted(known.items()),
             "sizes": [size for size in profile.sizes if size <= most],
         }
-        return [sweep]
+        return [sweep | among]
 
-    fits = 0 if profile.exhaustive else sum(size < profile.n_components for size in profile.sizes)
+    smaller = sum(size < profile.n_components for size in profile.sizes)
+    fits = smaller + 1 if among else 0 if profile.exhaustive else smaller
     return instead_of_scoring(study, by_size, more, fits, 0.45 * fits)
 
 
@@ -82,28 +106,40 @@ def _known(trials: list[Trial], chosen: Settings) -> dict[int, float]:
     return {size: score for score, size in ascending}
 
 
-def _least_size(result: Result, level: float) -> int | None:
-    pairs = zip(result["sizes"], result["precision"], strict=True)
-    return min((size for size, score in pairs if score >= level), default=None)
+def _curve(result: Result, gallery: str) -> dict[int, float]:
+    return dict(zip(result["sizes"], result[GALLERIES[gallery][0]], strict=True))
+
+
+def _least_size(curve: dict[int, float], level: float) -> int | None:
+    return min((size for size, score in curve.items() if score >= level), default=None)
 
 
 def needed(result: Result) -> int:
     """The smallest K within ``MARGIN`` of the best validation score."""
-    return _least_size(result, max(result["precision"]) - MARGIN) or 0
+    return _least_size(_curve(result, "training"), max(result["precision"]) - MARGIN) or 0
 
 
-def plain_levels(outcomes: list[Outcome]) -> Levels:
-    plain = (each for each in outcomes if each.method == "KDML" and not each.error)
-    return {(each.dataset.name, each.split): max(each.results[-1]["precision"]) for each in plain}
+def scored_in(gallery: str, outcomes: list[Outcome]) -> list[Outcome]:
+    key = GALLERIES[gallery][0]
+    return [each for each in outcomes if not each.error and key in each.results[-1]]
 
 
-def matching(outcome: Outcome, plain: Levels) -> int | None:
+def plain_levels(gallery: str, outcomes: list[Outcome]) -> Levels:
+    return {
+        (each.dataset.name, each.split): max(_curve(each.results[-1], gallery).values())
+        for each in scored_in(gallery, outcomes)
+        if each.method == "KDML"
+    }
+
+
+def matching(gallery: str, outcome: Outcome, plain: Levels) -> int | None:
     """The smallest K that scores as well as plain KDML's best on that split, if any does."""
-    return _least_size(outcome.results[-1], plain[outcome.dataset.name, outcome.split])
+    level = plain[outcome.dataset.name, outcome.split]
+    return _least_size(_curve(outcome.results[-1], gallery), level)
 
 
 def render(context: Context, outcomes: list[Outcome]) -> str:
-    profile, plain = context.profile, plain_levels(outcomes)
+    profile, plain = context.profile, plain_levels("training", outcomes)
 
     def taking(end: int) -> list[tuple[Outcome, str]]:
         size = profile.sizes[end]
@@ -112,9 +148,11 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
     def describe(cell: list[Outcome]) -> Line:
         line = summarise(cell, lambda outcome: needed(outcome.results[-1]))
         best = summarise(cell, lambda outcome: max(outcome.results[-1]["precision"]))["mean"]
-        return line | {"best_precision": best, "matches_kdml": _matches(cell, plain).get("mean")}
+        matches = _matches("training", cell, plain).get("mean")
+        return line | {"best_precision": best, "matches_kdml": matches}
 
-    _plot(context, outcomes)
+    for gallery in GALLERIES:
+        _plot(context, outcomes, gallery)
     notes = [
         f"The smallest K of {', '.join(map(str, profile.sizes))} whose validation precision@10 is "
         f"within {MARGIN} points of the method's own best, with its width and α as tuned for Table "
@@ -127,60 +165,66 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
     ]
     title = "Table 3: the number of functions needed"
     text = write_scores(context.out, "table3", title, outcomes, describe, notes, 0, "functions")
-    return f"{text}\n\n{_write_matches(context, outcomes, plain)}" if plain else text
+    return f"{text}\n\n{_write_matches(context, outcomes)}" if plain else text
 
 
-def _matches(cell: list[Outcome], plain: Levels) -> Line:
-    judged = [each for each in cell if not each.error and (each.dataset.name, each.split) in plain]
-    matched = [each for each in judged if matching(each, plain)]
-    line = summarise(matched, lambda outcome: matching(outcome, plain) or 0) if matched else {}
-    return line | {"judged": len(judged)}
+def _matches(gallery: str, cell: list[Outcome], plain: Levels) -> Line:
+    judged = [each for each in scored_in(gallery, cell) if (each.dataset.name, each.split) in plain]
+    matched = [each for each in judged if matching(gallery, each, plain)]
+    line = summarise(matched, lambda each: matching(gallery, each, plain) or 0) if matched else {}
+    return line | {"judged": len(judged), "gallery": gallery}
 
 
-def _write_matches(context: Context, outcomes: list[Outcome], plain: Levels) -> str:
-    lines = {key: _matches(cell, plain) for key, cell in by_cell(outcomes).items()}
+def _write_matches(context: Context, outcomes: list[Outcome]) -> str:
+    plain = {gallery: plain_levels(gallery, outcomes) for gallery in GALLERIES}
+    lines = {
+        key: [_matches(gallery, cell, plain[gallery]) for gallery in GALLERIES]
+        for key, cell in by_cell(outcomes).items()
+    }
 
     def text(line: Line) -> str:
         if "mean" not in line:
-            return "never" if line.get("judged") else "–"
+            return "never" if line["judged"] else "–"
         share = f" ({line['splits']} of {line['judged']})"
         return cell_text(line, 0) + share * (line["splits"] < line["judged"])
 
     datasets = datasets_of(outcomes)
     rows = [
-        [method, *(text(lines.get((method, dataset.name), {})) for dataset in datasets)]
+        [method, *(" / ".join(map(text, lines.get((method, d.name), []))) or "–" for d in datasets)]
         for method in dict.fromkeys(outcome.method for outcome in outcomes)
     ]
-    note = (
+    notes = [
         "The smallest K whose validation precision@10 is at least plain KDML's best on the same "
-        "split. Where only some splits have one, their number is in brackets."
-    )
+        "split, as the validation rows retrieve from the other training rows / among themselves. "
+        "Where only some splits have one, their number is in brackets.",
+        "To save time, the RFF rows, which the verdict does not use, have only the first gallery.",
+    ]
     title = "Table 3, continued: the functions that match plain KDML's best"
     header = ["Method", *(dataset.title for dataset in datasets)]
-    matched = [line for line in lines.values() if "mean" in line]
-    return write_table(context.out, "table3_matches", title, header, rows, [note], matched)
+    matched = [line for both in lines.values() for line in both if "mean" in line]
+    return write_table(context.out, "table3_matches", title, header, rows, notes, matched)
 
 
-def _plot(context: Context, outcomes: list[Outcome]) -> None:
+def _plot(context: Context, outcomes: list[Outcome], gallery: str) -> None:
     datasets, points = datasets_of(outcomes), list[Line]()
+    name, retrieving = _PICTURES[gallery]
     caption = (
-        f"Profile: {context.profile.name}. Means over splits, at each K that all of them have."
+        f"Profile: {context.profile.name}. Validation rows retrieve {retrieving}. Means over "
+        "splits, at each K that all of them have."
     )
-    with figure(context.out, "table3_precision", len(datasets), points, caption=caption) as axes:
+    with figure(context.out, name, len(datasets), points, caption=caption) as axes:
         panels = {dataset.name: panel for dataset, panel in zip(datasets, axes.flat, strict=True)}
-        for (name, dataset), cell in by_cell(outcomes).items():
+        for (row, dataset), cell in by_cell(outcomes).items():
             panels[dataset].set(title=cell[0].dataset.title, xscale="log", xlabel="functions, K")
-            if any(outcome.error for outcome in cell):
+            if scored_in(gallery, cell) != cell:
                 continue
-            sizes, method = (
-                min((each.results[-1]["sizes"] for each in cell), key=len),
-                _METHODS[name],
-            )
-            levels = np.mean([each.results[-1]["precision"][: len(sizes)] for each in cell], axis=0)
+            curves, method = [_curve(each.results[-1], gallery) for each in cell], _METHODS[row]
+            sizes = list(min(curves, key=len))
+            levels = np.mean([[curve[size] for size in sizes] for curve in curves], axis=0)
             style = "--" if method.representation == "rff" else "-"
-            panels[dataset].plot(sizes, levels, style, label=name, **LOOKS[method.regularizer])
+            panels[dataset].plot(sizes, levels, style, label=row, **LOOKS[method.regularizer])
             points += [
-                {"method": name, "dataset": cell[0].dataset.title, "functions": size, "mean": level}
+                {"method": row, "dataset": cell[0].dataset.title, "functions": size, "mean": level}
                 for size, level in zip(sizes, levels.tolist(), strict=True)
             ]
         ticks = sorted({point["functions"] for point in points})

@@ -219,7 +219,7 @@ def _plot(context: Context, outcomes: list[Outcome], gallery: str) -> None:
             if scored_in(gallery, cell) != cell:
                 continue
             curves, method = [_curve(each.results[-1], gallery) for each in cell], _METHODS[row]
-            sizes = list(min(curves, key=len))
+            sizes = [size for size in curves[0] if all(size in curve for curve in curves)]
             levels = np.mean([[curve[size] for size in sizes] for curve in curves], axis=0)
             style = "--" if method.representation == "rff" else "-"
             panels[dataset].plot(sizes, levels, style, label=row, **LOOKS[method.regularizer])

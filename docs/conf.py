@@ -13,11 +13,7 @@ import repro
 
 DOCS = Path(__file__).resolve().parent
 REPORT = DOCS.parent / "figures" / "full"
-INCLUDED = {
-    DOCS.parent / "README.md": "index.md",
-    REPORT / "README.md": "report.md",
-    REPORT / "part" / "README.md": "report-part.md",
-}
+INCLUDED = {DOCS.parent / "README.md": "index.md", REPORT / "README.md": "report.md"}
 PUBLIC = "repro", "repro.baselines", "repro.ops"
 
 project = html_title = "orthokern"

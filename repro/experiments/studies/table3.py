@@ -196,7 +196,8 @@ def _write_matches(context: Context, outcomes: list[Outcome]) -> str:
     notes = [
         "The smallest K whose validation precision@10 is at least plain KDML's best on the same "
         "split, as the validation rows retrieve from the other training rows / among themselves. "
-        "Where only some splits have one, their number is in brackets.",
+        "Where only some splits have one, their number is in brackets. No K below "
+        f"{context.profile.sizes[0]} was tried, so methods that tie there may yet differ.",
         "To save time, the RFF rows, which the verdict does not use, have only the first gallery.",
     ]
     title = "Table 3, continued: the functions that match plain KDML's best"

@@ -104,7 +104,7 @@ def _write_codes(context: Context, rows: list[Outcome]) -> str:
 def _protocol_notes(profile: str) -> list[str]:
     sizes = SIZES[profile]
     final, search = sizes.final, sizes.search
-    small = f"at K = {search.n_components} on about {sizes.search_images} training images"
+    small = f"at K = {search.n_components} on up to {sizes.search_images} training images"
     fixed = f"γ = {GAMMA:g}, and the RFF rows have {final.n_features:,} features"
     if profile == "paper":
         tuning = "K, γ, the number of Fourier features and λ₃ are searched over the paper's grids"

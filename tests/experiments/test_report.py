@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -42,6 +43,15 @@ def test_the_records_alone_give_the_same_files(made, tmp_path):
     make([], tmp_path / "no data", tmp_path)
     assert pages(tmp_path) == pages(made / "out")
     assert pages(tmp_path / "records") == pages(made / "out" / "records")
+
+
+def test_the_committed_records_give_the_committed_verdicts(tmp_path):
+    """A change to a job's description would orphan its record, and so hours of fits."""
+    committed = Path(__file__).parents[2] / "figures" / "full"
+    shutil.copytree(committed / "records", tmp_path / "records")
+    run_targets([], "full", tmp_path / "no data", tmp_path, None, 1, False, True)
+    for name in "coverage.csv", "verdicts.csv":
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name), pd.read_csv(committed / name))
 
 
 def test_it_opens_with_a_grid_says_what_is_missing_and_repeats_no_note(made):

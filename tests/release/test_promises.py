@@ -58,9 +58,10 @@ def test_a_command_keeps_its_arguments_and_flags(name):
     )
 
 
-def test_a_store_of_the_release_opens_whole_and_takes_new_records(tmp_path):
-    """``store/`` has one record of each task, as the release wrote it in its committed run."""
-    folder = shutil.copytree(HERE / "store", tmp_path / "records")
+@pytest.mark.parametrize(("name", "tasks"), [("store", 11), ("store2", 14)])
+def test_a_released_store_opens_whole_and_takes_new_records(tmp_path, name, tasks):
+    """For each format, one record of each task, as its release's committed run has it."""
+    folder = shutil.copytree(HERE / name, tmp_path / "records")
     contents = {path: path.read_bytes() for path in folder.iterdir()}
     expected, iris = {}, tabular.uci("iris")
     for record in map(json.loads, contents.values()):
@@ -68,8 +69,8 @@ def test_a_store_of_the_release_opens_whole_and_takes_new_records(tmp_path):
         named = task(fields.pop("task"))(lambda *_: {})
         dataset = replace(iris, name=fields.pop("dataset"), checksum=fields.pop("checksum"))
         expected[Job(named, dataset, **fields)] = record["result"]
-    assert len(expected) == 11
-    new = Job(named, iris, 0, "new", {})
+    assert len(expected) == tasks
+    new = Job(task("new")(lambda *_: {}), iris, 0, "new", {})
     expected[new] = Store(folder).put(new, {"value": 1}, 0)
     assert {job: Store(folder).get(job) for job in expected} == expected
     assert {path: path.read_bytes() for path in contents} == contents

@@ -91,8 +91,11 @@ def _with_sizes(study: Study, profile: Profile) -> Study:
         }
         return [sweep | among]
 
-    smaller = sum(size < profile.n_components for size in profile.sizes)
-    fits = smaller + 1 if among else 0 if profile.exhaustive else smaller
+    fits = sum(size < profile.n_components for size in profile.sizes)
+    if among:
+        fits += 1  # the searched K is fitted again
+    elif profile.exhaustive:
+        fits = 0  # the search knows every K
     return instead_of_scoring(study, by_size, more, fits, 0.45 * fits)
 
 
@@ -139,7 +142,8 @@ def matching(gallery: str, outcome: Outcome, plain: Levels) -> int | None:
 
 
 def render(context: Context, outcomes: list[Outcome]) -> str:
-    profile, plain = context.profile, plain_levels("training", outcomes)
+    profile = context.profile
+    plain = {gallery: plain_levels(gallery, outcomes) for gallery in GALLERIES}
 
     def taking(end: int) -> list[tuple[Outcome, str]]:
         size = profile.sizes[end]
@@ -148,7 +152,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
     def describe(cell: list[Outcome]) -> Line:
         line = summarise(cell, lambda outcome: needed(outcome.results[-1]))
         best = summarise(cell, lambda outcome: max(outcome.results[-1]["precision"]))["mean"]
-        matches = _matches("training", cell, plain).get("mean")
+        matches = _matches("training", cell, plain["training"]).get("mean")
         return line | {"best_precision": best, "matches_kdml": matches}
 
     for gallery in GALLERIES:
@@ -165,7 +169,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
     ]
     title = "Table 3: the number of functions needed"
     text = write_scores(context.out, "table3", title, outcomes, describe, notes, 0, "functions")
-    return f"{text}\n\n{_write_matches(context, outcomes)}" if plain else text
+    return f"{text}\n\n{_write_matches(context, outcomes, plain)}" if plain["training"] else text
 
 
 def _matches(gallery: str, cell: list[Outcome], plain: Levels) -> Line:
@@ -175,8 +179,7 @@ def _matches(gallery: str, cell: list[Outcome], plain: Levels) -> Line:
     return line | {"judged": len(judged), "gallery": gallery}
 
 
-def _write_matches(context: Context, outcomes: list[Outcome]) -> str:
-    plain = {gallery: plain_levels(gallery, outcomes) for gallery in GALLERIES}
+def _write_matches(context: Context, outcomes: list[Outcome], plain: dict[str, Levels]) -> str:
     lines = {
         key: [_matches(gallery, cell, plain[gallery]) for gallery in GALLERIES]
         for key, cell in by_cell(outcomes).items()

@@ -16,14 +16,14 @@ _HOMES = {
     "KDMLRegressor": "repro.estimators.regressor",
     "KCR": "repro.estimators.kcr",
     "KSC": "repro.estimators.ksc",
-    "SpatialPyramid": "repro.data.pyramid",
-    "list_images": "repro.data.image_files",
+    "SpatialPyramid": "repro.estimators.pyramid",
+    "list_images": "repro.core.images.files",
     "precision_at_k": "repro.core.metrics",
     "recall_at_k": "repro.core.metrics",
     "map_at_r": "repro.core.metrics",
-    "save": "repro.deploy.saving",
-    "load": "repro.deploy.saving",
-    "to_onnx": "repro.deploy.export",
+    "save": "repro.models.saving",
+    "load": "repro.models.saving",
+    "to_onnx": "repro.models.export.export",
 }
 __all__ = [
     "KCR",
@@ -44,16 +44,16 @@ __all__ = [
 if TYPE_CHECKING:  # what editors and type checkers see
     from repro import baselines as baselines
     from repro import ops as ops
+    from repro.core.images.files import list_images
     from repro.core.metrics import map_at_r, precision_at_k, recall_at_k
-    from repro.data.image_files import list_images
-    from repro.data.pyramid import SpatialPyramid
-    from repro.deploy.export import to_onnx
-    from repro.deploy.saving import load, save
     from repro.estimators.classifier import KDMLClassifier
     from repro.estimators.kcr import KCR
     from repro.estimators.kdml import KDML
     from repro.estimators.ksc import KSC
+    from repro.estimators.pyramid import SpatialPyramid
     from repro.estimators.regressor import KDMLRegressor
+    from repro.models.export.export import to_onnx
+    from repro.models.saving import load, save
 else:
 
     def __getattr__(name: str) -> Any:

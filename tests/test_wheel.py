@@ -44,14 +44,16 @@ def test_the_wheel_holds_the_whole_package_and_runs(tmp_path):
         "-m",
         "repro",
         "fit",
-        site / "repro/data/uci/iris.csv",
+        site / "repro/datasets/uci/iris.csv",
         "--label",
         "label",
         "-o",
         "model.npz",
     )
     assert (
-        run("-m", "repro", "predict", "model.npz", site / "repro/data/uci/iris.csv").count("setosa")
+        run("-m", "repro", "predict", "model.npz", site / "repro/datasets/uci/iris.csv").count(
+            "setosa"
+        )
         == 50
     )
 

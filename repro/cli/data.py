@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from repro.data.cnn import NETWORKS
-from repro.data.progress import Report
+from repro.datasets.cnn import NETWORKS
+from repro.datasets.progress import Report
 
 if TYPE_CHECKING:
-    from repro.data.sources.catalogue import Source
+    from repro.datasets.sources.catalogue import Source
 
 _data_option = click.option(
     "--data",
@@ -31,8 +31,8 @@ def data() -> None:
 @_data_option
 def list_datasets(given_folder: str | None) -> None:
     """Show each dataset, its terms, whether it is present and how to get it."""
-    from repro.data.dataset import data_folder
-    from repro.data.sources.catalogue import SOURCES
+    from repro.datasets.dataset import data_folder
+    from repro.datasets.sources.catalogue import SOURCES
 
     folder = data_folder(given_folder)
     click.echo(f"Data folder: {folder}")
@@ -81,7 +81,7 @@ def fetch(
 
     `repro data list` gives the names and each dataset's terms.
     """
-    from repro.data.dataset import data_folder
+    from repro.datasets.dataset import data_folder
 
     sources = _chosen(names, everything)
     if copies and len(sources) > 1:
@@ -101,7 +101,7 @@ def fetch(
 
 
 def _chosen(names: tuple[str, ...], everything: bool) -> list["Source"]:
-    from repro.data.sources.catalogue import SOURCES, lookup
+    from repro.datasets.sources.catalogue import SOURCES, lookup
 
     known = ", ".join(SOURCES)
     if bool(names) == everything:
@@ -117,7 +117,7 @@ def _chosen(names: tuple[str, ...], everything: bool) -> list["Source"]:
 
 
 def _fetch_one(source: "Source", folder: Path, copies: tuple[Path, ...]) -> None:
-    from repro.data.sources.fetch import fetch
+    from repro.datasets.sources.fetch import fetch
 
     place = source.place(folder)
     with _progress() as report:
@@ -166,10 +166,10 @@ def features(
 
     A run that was stopped carries on where it was.
     """
-    from repro.data.cnn.extract import extract
-    from repro.data.dataset import data_folder
-    from repro.data.image_files import labelled_images
-    from repro.data.sources.catalogue import lookup
+    from repro.core.images.files import labelled_images
+    from repro.datasets.cnn.extract import extract
+    from repro.datasets.dataset import data_folder
+    from repro.datasets.sources.catalogue import lookup
 
     if output and output.suffix.lower() != ".npz":
         raise click.UsageError(f"the features go into an .npz file, and {output} is not one")

@@ -10,7 +10,8 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from repro.data.dataset import DataError, data_folder
+from repro.core.errors import DataError
+from repro.datasets.dataset import data_folder
 from repro.experiments.engine.catalogue import is_absent
 from repro.experiments.engine.executors import DaskExecutor, open_executor
 from repro.experiments.engine.jobs import Job, Study

@@ -11,6 +11,8 @@ from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from repro.core.auto.held_out import HeldOut
+from repro.core.auto.training import Training
 from repro.core.features.inputs import UNMAPPED
 from repro.core.features.kernels import OF_DISTANCES, Matrix, resolve_kernel
 from repro.core.features.maps import REPRESENTATIONS, first_part
@@ -18,8 +20,7 @@ from repro.core.kdml.beside import Beside
 from repro.core.kdml.final import Finished, again, finish, remembered
 from repro.core.kdml.fit import SOLVERS
 from repro.core.kdml.survey.factors import importances
-from repro.core.kdml.training import Training
-from repro.core.kdml.tuning import HeldOut, Request, Tuned, tune
+from repro.core.kdml.tuning import Request, Tuned, tune
 from repro.core.kdml.workspace import Basis
 from repro.core.metrics import unit_rows
 from repro.core.progress import progress_bar

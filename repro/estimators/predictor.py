@@ -11,10 +11,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from repro.core.answers.known import Rows, Trial
+from repro.core.auto.held_out import HeldOut
+from repro.core.auto.training import Training
 from repro.core.features.kernels import Matrix
 from repro.core.gallery import Gallery
-from repro.core.kdml.training import Training
-from repro.core.kdml.tuning import HeldOut
 from repro.core.sampling import fold
 from repro.core.targets.base import SEARCH_ROWS
 from repro.core.targets.classes import Classes

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
+from repro.core.auto.training import Training
 from repro.core.features.kernels import Matrix, dense
-from repro.core.kdml.training import Training
 from repro.core.labels import as_labels, by_appearance, encode_labels
 from repro.core.targets.classes import Classes
 from repro.core.targets.values import Values

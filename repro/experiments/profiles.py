@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from repro.data import registry
-from repro.data.dataset import Dataset
-from repro.data.splits import column_counts
+from repro.datasets import registry
+from repro.datasets.dataset import Dataset
+from repro.datasets.splits import column_counts
 from repro.experiments.engine.catalogue import read_catalogue, write_catalogue
 
 

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from sklearn.preprocessing import StandardScaler
 
-from repro.data import registry, tabular
-from repro.data.dataset import data_folder
+from repro.datasets import registry, tabular
+from repro.datasets.dataset import data_folder
 
 SPLITS, MOST_ROWS = 3, 1000
 

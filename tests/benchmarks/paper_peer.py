@@ -6,8 +6,8 @@ import sys
 from repro.experiments.retrieval import search
 from repro.experiments.runner import execute
 
-from repro.data import tabular
-from repro.data.dataset import data_folder
+from repro.datasets import tabular
+from repro.datasets.dataset import data_folder
 from repro.experiments.methods import METHODS
 from repro.experiments.profiles import PROFILES
 

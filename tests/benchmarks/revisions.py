@@ -7,7 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from repro.data.dataset import data_folder
+from repro.datasets.dataset import data_folder
 
 ROOT = Path(__file__).parents[2]
 RELEASE = "960a88a"

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsClassifier
 
 from repro import KDMLClassifier
-from repro.data.splits import generator
+from repro.datasets.splits import generator
 from tests.benchmarks.datasets import SPLITS, in_folder, intents, table_splits
 
 pytestmark = pytest.mark.long

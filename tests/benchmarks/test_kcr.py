@@ -12,8 +12,8 @@ from sklearn.svm import SVC
 from repro import KCR
 from repro.core.kcr.lowrank import solve_lowrank
 from repro.core.kcr.subgradient import solve_subgradient
-from repro.data import tabular
-from repro.data.splits import split_rows
+from repro.datasets import tabular
+from repro.datasets.splits import split_rows
 from repro.experiments.studies.kcr.pictures import default_problem
 from repro.ops import kcr_active_set, rbf_gram
 from repro.ops._hinges.sums import hinge_pull, hinge_sums

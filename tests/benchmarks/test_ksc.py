@@ -9,9 +9,9 @@ from sklearn.decomposition import sparse_encode
 from threadpoolctl import threadpool_limits
 
 from repro import KSC, SpatialPyramid
-from repro.data import image_sets
-from repro.data.dataset import data_folder
-from repro.data.descriptors import SiftGrid
+from repro.core.images.descriptors import SiftGrid
+from repro.datasets import image_sets
+from repro.datasets.dataset import data_folder
 from repro.experiments.studies.table6.jobs import evaluate_coders, search_coders
 from repro.ops import lasso_gram
 from repro.ops._sift import dense_sift, patch_starts

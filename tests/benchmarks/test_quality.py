@@ -14,8 +14,8 @@ from repro.baselines import KRR
 from repro.core.metrics import unit_rows
 from repro.core.sampling import fold, stratified
 from repro.core.search import Axis, best_settings, climb, decades
-from repro.data import tabular
-from repro.data.splits import generator
+from repro.datasets import tabular
+from repro.datasets.splits import generator
 from repro.experiments.methods.method import Embedded, median_kernel
 from repro.experiments.studies.retrieval import Parts, load_parts
 from tests.benchmarks.datasets import dataset_named, intents

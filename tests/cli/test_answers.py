@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn import metrics
 
 from repro import KDML, KDMLClassifier, KDMLRegressor
-from repro.data.files.model import Model
+from repro.models.model import Model
 from tests.cli.shell import COLUMNS, FIXED, NEW, SETTINGS, SHOWN, TRAIN, sample, standardised
 
 FIT = f"fit train.csv --id name -o m.npz {SETTINGS}"

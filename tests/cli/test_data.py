@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from repro.cli.main import main
-from repro.data.sources.catalogue import SOURCES
-from tests.data.cnn.thin_vgg import save_as_timm, thin_vgg
-from tests.data.sources.loopback import needs_libarchive, serving
-from tests.data.sources.miniatures import jpeg, write
+from repro.datasets.sources.catalogue import SOURCES
+from tests.datasets.cnn.thin_vgg import save_as_timm, thin_vgg
+from tests.datasets.sources.loopback import needs_libarchive, serving
+from tests.datasets.sources.miniatures import jpeg, write
 
 
 @pytest.fixture(autouse=True)

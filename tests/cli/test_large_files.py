@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from repro.data.files import pieces
+from repro.files import pieces
 from tests.cli.shell import COLUMNS, NEW, SETTINGS, TRAIN
 
 

@@ -13,8 +13,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from repro import KCR, load, save
 from repro.core.kcr.rules import RULES, vote_shares
-from repro.data import tabular
-from repro.data.splits import split_rows
+from repro.datasets import tabular
+from repro.datasets.splits import split_rows
 
 X, y = load_iris(return_X_y=True)
 SMOOTHING = {

@@ -2,7 +2,7 @@
 
 import os
 
-from repro.data import tabular
+from repro.datasets import tabular
 from repro.experiments.engine.jobs import Job, task
 from repro.experiments.engine.store import Store
 

@@ -1,4 +1,4 @@
-from repro.data import tabular
+from repro.datasets import tabular
 from repro.experiments.engine.jobs import Outcome
 from repro.experiments.profiles import PROFILES
 from repro.experiments.report.grids import describe, searches

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from repro.data import registry, tabular
-from repro.data.splits import split_rows
+from repro.datasets import registry, tabular
+from repro.datasets.splits import split_rows
 from repro.experiments.engine.jobs import Outcome
 from repro.experiments.methods.classifiers import CLASSIFIERS
 from repro.experiments.profiles import PROFILES, Context

@@ -12,8 +12,8 @@ from click.testing import CliRunner
 from repro import KDML
 from repro.cli.main import cli
 from repro.cli.running import run_targets
-from repro.data import tabular
-from repro.data.splits import split_rows
+from repro.datasets import tabular
+from repro.datasets.splits import split_rows
 from repro.experiments.engine.jobs import Outcome
 from repro.experiments.methods.method import Method
 from repro.experiments.methods.registry import METHODS, ROWS

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from tests.estimators.test_pyramid import write_stripes
 
-from repro.data import registry
-from repro.data.descriptors import SiftGrid
-from repro.data.image_sets import Images
-from repro.data.splits import split_rows
+from repro.core.images.descriptors import SiftGrid
+from repro.datasets import registry
+from repro.datasets.image_sets import Images
+from repro.datasets.splits import split_rows
 from repro.experiments.engine.executors import InlineExecutor
 from repro.experiments.engine.runner import Run
 from repro.experiments.engine.store import Store
@@ -22,7 +23,6 @@ from repro.experiments.studies.table6 import protocol as table6_protocol
 from repro.experiments.studies.table6 import study as table6
 from repro.experiments.studies.table6.planning import Planner
 from repro.experiments.studies.table6.protocol import FAMILIES, ROWS, Sizes, Stage, grids
-from tests.data.test_pyramid import write_stripes
 
 pytestmark = pytest.mark.filterwarnings("ignore:max_iter ended")
 TINY = Sizes(((0,),), (None, None), Stage(8, 24, 200, 2), Stage(6, 16, 100, 1), 15)

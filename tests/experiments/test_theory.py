@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from repro.data import tabular
+from repro.datasets import tabular
 from repro.experiments.engine.runner import Run
 from repro.experiments.engine.store import Store
 from repro.experiments.profiles import PROFILES, Context

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from repro.data import tabular
-from repro.data.splits import split_rows
+from repro.datasets import tabular
+from repro.datasets.splits import split_rows
 from repro.experiments.engine.jobs import Outcome, pack
 from repro.experiments.methods.kdml import KDML_METHODS
 from repro.experiments.methods.registry import METHODS

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from repro.data import tabular
+from repro.datasets import tabular
 from repro.experiments.engine.jobs import Job, task
 from repro.experiments.engine.store import Store
 from tests.release import interface

@@ -21,7 +21,7 @@ from repro.cli.models.options import (
 
 if TYPE_CHECKING:
     from repro.cli.models.use import Job
-    from repro.data.files.roles import Roles
+    from repro.files.roles import Roles
 
 # Spelt out, since importing the methods takes seconds. A test holds this list to theirs.
 _COMPARED = (
@@ -123,8 +123,8 @@ def fit(
     training rows.
     """
     from repro.cli.models import fit as model_fit
-    from repro.data.files.model import Model
-    from repro.data.files.training import read_training_rows
+    from repro.files.training import read_training_rows
+    from repro.models.model import Model
 
     _check_model_output(output, file, *roles.files())
     estimator, roles = model_fit.build_estimator(roles=roles, quiet=quiet, **choices)
@@ -191,9 +191,9 @@ def evaluate(job: Job, **asked: Any) -> None:
 @quiet_option
 def add(model: str, file: str, roles: Roles, output: str | None, quiet: bool) -> None:
     """Give MODEL the rows of FILE, also of new classes, without fitting again."""
-    from repro.data.files.adding import extended
-    from repro.data.files.model import Model
-    from repro.data.files.rows import Rows
+    from repro.models.adding import extended
+    from repro.models.model import Model
+    from repro.models.rows import Rows
 
     _check_model_output(output := output or model, file, *roles.files())
     old = Model.read(model)
@@ -214,8 +214,8 @@ def explain(model: str, output: str) -> None:
     from pathlib import Path
 
     from repro.core.atomic import write_text
-    from repro.data.files.model import Model
-    from repro.experiments.pages.explanation import render_explanation
+    from repro.models.model import Model
+    from repro.pages.explanation import render_explanation
 
     check_output(output, model)
     page = render_explanation(Model.read(model), click.format_filename(Path(model).name))
@@ -236,7 +236,7 @@ def export(model: str, output: str) -> None:
     """Write MODEL as ONNX, with its scaling: float32 rows in, the embedding out."""
     import repro
     from repro.core.atomic import atomic_write
-    from repro.data.files.model import Model
+    from repro.models.model import Model
 
     _check_model_output(output, model)
     graph = repro.to_onnx(Model.read(model).pipeline())

@@ -18,7 +18,7 @@ from repro.cli.models.options import (
 )
 
 if TYPE_CHECKING:
-    from repro.data.files.roles import Roles
+    from repro.files.roles import Roles
 
 _OWN = ("file", "output", "methods", "splits", "max_rows", "jobs", "quiet")
 _UNSAID = click.core.ParameterSource.DEFAULT
@@ -60,12 +60,12 @@ def compare(
 
     from repro.core.atomic import write_text
     from repro.core.progress import progress_bar
-    from repro.data.files.targets import MEASURES
-    from repro.data.files.training import read_training_rows
-    from repro.data.files.write import write_columns
-    from repro.experiments.compare import scores as experiment
-    from repro.experiments.compare.learners import DEFAULT, method_names
-    from repro.experiments.pages.comparison import render_page
+    from repro.files.targets import MEASURES
+    from repro.files.training import read_training_rows
+    from repro.files.write import write_columns
+    from repro.pages.compare import scores as experiment
+    from repro.pages.compare.learners import DEFAULT, method_names
+    from repro.pages.comparison import render_page
 
     if output == "-":
         raise click.UsageError("standard output carries the ranking; give -o a file name")

@@ -13,9 +13,9 @@ import click
 from sklearn.utils.validation import has_fit_parameter
 
 import repro
-from repro.data.files.model import Model
-from repro.data.files.roles import Roles
-from repro.data.files.targets import MEASURES
+from repro.files.roles import Roles
+from repro.files.targets import MEASURES
+from repro.models.model import Model
 
 
 def build_estimator(
@@ -60,7 +60,7 @@ def build_estimator(
 def _learner(method: str) -> Any:
     if method in ("kdml", "kcr"):
         return getattr(repro, method.upper())()
-    from repro.experiments.compare.learners import estimator_named
+    from repro.pages.compare.learners import estimator_named
 
     return estimator_named(method)
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from repro.data.files.training import TrainingRows
+    from repro.files.training import TrainingRows
 
 Command = Callable[..., Any]
 
@@ -83,8 +83,8 @@ def file_options(*supervision: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def gathered(**given: Any) -> Any:
-            from repro.data.files.roles import Roles
-            from repro.data.files.table import ReadOptions
+            from repro.files.roles import Roles
+            from repro.files.table import ReadOptions
 
             how = {name: given.pop(name) for name in ("sheet", "encoding", "decimal")}
             options = ReadOptions(header=not given.pop("no_header"), **how)

@@ -15,15 +15,15 @@ from repro.cli.interrupts import stop_if_interrupted
 from repro.cli.models.options import check_output, same_file
 from repro.core.progress import progress_bar
 from repro.core.scoring import likeliest
-from repro.data.files import evaluation
-from repro.data.files.categories import class_codes
-from repro.data.files.model import Model
-from repro.data.files.relations import read_relations
-from repro.data.files.roles import Roles
-from repro.data.files.rows import Rows
-from repro.data.files.search import NEIGHBORS, Search
-from repro.data.files.targets import Target
-from repro.data.files.write import Piece, check_format, write_pieces
+from repro.files.categories import class_codes
+from repro.files.relations import read_relations
+from repro.files.roles import Roles
+from repro.files.targets import Target
+from repro.files.write import Piece, check_format, write_pieces
+from repro.models import evaluation
+from repro.models.model import Model
+from repro.models.rows import Rows
+from repro.models.search import NEIGHBORS, Search
 
 Columns = list[tuple[str, np.ndarray]]
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from repro.core.auto.training import Training
 from repro.core.features.maps import FeatureMap
 from repro.core.kdml.averaging import Embedding, averaged, embedding_of, pinned
 from repro.core.kdml.beside import Beside, usual_length, whitened_input
 from repro.core.kdml.fit import Fit, Fitter
 from repro.core.kdml.search import Choice
 from repro.core.kdml.survey.candidates import Member
-from repro.core.kdml.training import Training
 from repro.core.kdml.tuning import Request, Tuned
 from repro.core.kdml.workspace import Basis
 from repro.core.solvers.lbfgs import Callback

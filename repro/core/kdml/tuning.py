@@ -2,17 +2,18 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from repro.core.auto.held_out import HeldOut
+from repro.core.auto.training import Training
 from repro.core.features.kernels import OF_DISTANCES
 from repro.core.kdml.beside import WIDEST
 from repro.core.kdml.recipe import Recipe
 from repro.core.kdml.search import Choice, Search
 from repro.core.kdml.survey.candidates import Findings, Member, Scope
 from repro.core.kdml.survey.start import survey
-from repro.core.kdml.training import Training
 from repro.core.kdml.workspace import EXACT_ROWS, Basis
 from repro.core.progress import progress_bar
 from repro.core.regularizers import Regularizer
@@ -46,15 +47,6 @@ class Request:
         threshold = Recipe.threshold if self.threshold is None else self.threshold
         recipe = Recipe(self.regularizer, self.alpha, size, threshold, self.width or 1.0)
         return replace(recipe, short=self.short, quiet=self.short and not self.unseen)
-
-
-class HeldOut(NamedTuple):
-    """One fold under the chosen settings: the indices of its two sides, and their embeddings."""
-
-    fitted: np.ndarray
-    held_out: np.ndarray
-    gallery: np.ndarray
-    queries: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -107,7 +99,14 @@ def tune(
     sides = list(zip(folds, search.held_out(choice), strict=True))
     calibration = target.calibration((fold.truth, both[1]) for fold, both in sides)
     held_out = [
-        HeldOut(training.rows[f.fitted], training.rows[f.held_out], *both) for f, both in sides
+        HeldOut(
+            training.rows[f.fitted],
+            training.rows[f.held_out],
+            *both,
+            f.target.weights,
+            f.truth.weights,
+        )
+        for f, both in sides
     ]
 
     recipe = choice.recipe

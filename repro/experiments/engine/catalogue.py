@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from repro.core.atomic import write_text
-from repro.data.dataset import DataError, Dataset
-from repro.data.tabular import SomeRows
+from repro.core.errors import DataError
+from repro.datasets.dataset import Dataset
+from repro.datasets.tabular import SomeRows
 from repro.experiments.engine.jobs import pack, unpack
 
 _FILE = "datasets.json"

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from typing import Any
 
-from repro.data.dataset import Dataset
+from repro.datasets.dataset import Dataset
 from repro.ops._threads import thread_count
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from repro.data.dataset import Dataset
+from repro.datasets.dataset import Dataset
 
 Result = dict[str, Any]  # plain JSON
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from typing import Any, NamedTuple
 
-from repro.data.dataset import Dataset
+from repro.datasets.dataset import Dataset
 from repro.experiments.engine.jobs import Job, Outcome, Result, Study, Task
 from repro.experiments.engine.store import Store
 from repro.ops._threads import blas_threads

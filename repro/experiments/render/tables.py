@@ -14,9 +14,9 @@ import numpy as np
 from tabulate import tabulate
 
 from repro.core.atomic import write_text
-from repro.data.dataset import Dataset
-from repro.data.files.write import as_spreadsheet_text
+from repro.datasets.dataset import Dataset
 from repro.experiments.engine.jobs import Outcome
+from repro.files.write import as_spreadsheet_text
 
 Line = dict[str, Any]  # of a CSV file
 

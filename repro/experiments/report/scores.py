@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from repro.core.search import Settings
-from repro.data.splits import split_rows
+from repro.datasets.splits import split_rows
 from repro.experiments.engine.jobs import Outcome
 from repro.experiments.profiles import Profile
 from repro.experiments.report.verdicts import Comparison, Difference, paired

@@ -12,8 +12,8 @@ import numpy as np
 
 from repro.core.kdml.paths import outwards
 from repro.core.search import best_settings, decades
-from repro.data.dataset import Dataset
-from repro.data.splits import split_rows
+from repro.datasets.dataset import Dataset
+from repro.datasets.splits import split_rows
 from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
 from repro.experiments.methods.kdml import KDML_METHODS, pair_count
 from repro.experiments.methods.method import SLACK, size_axis

@@ -10,8 +10,8 @@ from repro.core.features.kernels import Matrix
 from repro.core.metrics import precision_per_query
 from repro.core.sampling import fold
 from repro.core.search import Axis, Settings, Trial, best_settings, grid, runner_up
-from repro.data.dataset import Dataset
-from repro.data.splits import column_counts, generator, same_rows, split_rows
+from repro.datasets.dataset import Dataset
+from repro.datasets.splits import column_counts, generator, same_rows, split_rows
 from repro.experiments.engine.jobs import Job, Outcome, Result, Start, Study, Task, pack, task
 from repro.experiments.methods.baselines import SEARCHED_ONCE
 from repro.experiments.methods.method import SLACK, Embedded, Method, Shape

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from repro.data.dataset import Dataset
-from repro.data.splits import column_counts, split_rows
+from repro.datasets.dataset import Dataset
+from repro.datasets.splits import column_counts, split_rows
 from repro.experiments.engine.jobs import Outcome, Study
 from repro.experiments.profiles import Context
 from repro.experiments.render.tables import Line, dataset_note, published, write_table

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from repro.core.search import Settings, Trial
-from repro.data.dataset import Dataset
+from repro.datasets.dataset import Dataset
 from repro.experiments.engine.jobs import Outcome, Result, Study, task
 from repro.experiments.methods.kdml import KDML_METHODS
 from repro.experiments.methods.method import Embedded

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from repro.data import tabular
-from repro.data.dataset import Dataset
-from repro.data.splits import split_rows
+from repro.datasets import tabular
+from repro.datasets.dataset import Dataset
+from repro.datasets.splits import split_rows
 from repro.experiments.engine.jobs import Outcome, Study, unpack
 from repro.experiments.methods.registry import METHODS
 from repro.experiments.profiles import Context, Profile

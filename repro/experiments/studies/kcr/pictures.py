@@ -10,9 +10,9 @@ from repro.core.features.maps import fit_features
 from repro.core.kcr.lowrank import solve_lowrank
 from repro.core.kcr.problem import Problem, Solution
 from repro.core.kcr.subgradient import solve_subgradient
-from repro.data import tabular
-from repro.data.dataset import Dataset
-from repro.data.splits import split_rows
+from repro.datasets import tabular
+from repro.datasets.dataset import Dataset
+from repro.datasets.splits import split_rows
 from repro.estimators.kcr import KCR
 from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
 from repro.experiments.methods.method import median_kernel

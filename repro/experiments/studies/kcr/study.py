@@ -7,9 +7,9 @@ import numpy as np
 
 from repro.core.sampling import fold
 from repro.core.search import best_settings
-from repro.data import registry
-from repro.data.dataset import Dataset
-from repro.data.splits import generator, split_rows
+from repro.datasets import registry
+from repro.datasets.dataset import Dataset
+from repro.datasets.splits import generator, split_rows
 from repro.experiments.engine.jobs import Job, Outcome, Result, Study, pack, task
 from repro.experiments.methods.classifiers import CLASSIFIERS
 from repro.experiments.profiles import Context

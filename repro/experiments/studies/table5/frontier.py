@@ -10,8 +10,8 @@ from scipy.sparse import issparse, vstack
 
 from repro.core.sampling import with_classmates
 from repro.core.search import Settings, best_settings, climb
-from repro.data.dataset import Dataset
-from repro.data.splits import generator, split_rows
+from repro.datasets.dataset import Dataset
+from repro.datasets.splits import generator, split_rows
 from repro.experiments.engine.jobs import Job, Outcome, Result, Start, Study, task
 from repro.experiments.methods.kdml import PENALTIES, SharedFits, alpha_axis
 from repro.experiments.methods.method import SLACK, Embedded, width_axis

@@ -9,7 +9,7 @@ from repro.core.kdml.fit import Fitter
 from repro.core.kdml.workspace import Basis
 from repro.core.regularizers import REGULARIZERS
 from repro.core.targets.classes import Classes
-from repro.data.dataset import Dataset
+from repro.datasets.dataset import Dataset
 from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
 from repro.experiments.methods.kdml import KDML_METHODS, kdml_costs, paper_recipe
 from repro.experiments.methods.method import Shape, median_kernel

@@ -14,13 +14,13 @@ from sklearn import config_context
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
+from repro.core.images.descriptors import SiftGrid
 from repro.core.sampling import fold, stratified
 from repro.core.search import Axis, Settings, best_settings, climb
-from repro.data.dataset import Dataset
-from repro.data.descriptors import SiftGrid
-from repro.data.pyramid import LEVELS, Described, Encoder
-from repro.data.splits import generator, split_rows
+from repro.datasets.dataset import Dataset
+from repro.datasets.splits import generator, split_rows
 from repro.estimators.ksc import KSC
+from repro.estimators.pyramid import LEVELS, Described, Encoder
 from repro.experiments.engine.jobs import Result, pack, task
 from repro.experiments.studies.table6.protocol import SLACK
 

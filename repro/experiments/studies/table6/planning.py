@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from repro.core.images.descriptors import SiftGrid
 from repro.core.search import Settings, best_settings
-from repro.data.dataset import Dataset
-from repro.data.descriptors import SiftGrid
-from repro.data.splits import split_rows
+from repro.datasets.dataset import Dataset
+from repro.datasets.splits import split_rows
 from repro.experiments.engine.jobs import Job, Result, Study, Task
 from repro.experiments.methods.method import FLOPS
 from repro.experiments.studies.table6.jobs import (

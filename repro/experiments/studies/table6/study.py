@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from repro.data.dataset import Dataset
-from repro.data.splits import split_rows
+from repro.datasets.dataset import Dataset
+from repro.datasets.splits import split_rows
 from repro.experiments.engine.jobs import Outcome, Study
 from repro.experiments.profiles import Context
 from repro.experiments.render.tables import (

@@ -9,8 +9,8 @@ from repro.core import bounds
 from repro.core.features.kernels import Matrix
 from repro.core.regularizers import BOUNDED_DPP
 from repro.core.sampling import stratified
-from repro.data.dataset import Dataset
-from repro.data.splits import generator
+from repro.datasets.dataset import Dataset
+from repro.datasets.splits import generator
 from repro.estimators.kdml import KDML
 from repro.experiments.engine.jobs import Outcome, Result, Study, task
 from repro.experiments.methods.kdml import KDML_METHODS, TOLERANCE, alpha_of, pair_count

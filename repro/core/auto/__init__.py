@@ -1,0 +1,1 @@
+"""The default fit: a module for each stage, and one that chains them."""

@@ -1,1 +1,0 @@
-"""Datasets, users' files, and image and clinical features."""

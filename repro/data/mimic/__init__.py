@@ -1,5 +1,0 @@
-"""MIMIC-III from the user's own folder: a row per admission, labelled by its primary diagnosis."""
-
-from repro.data.mimic.dataset import load
-
-__all__ = ["load"]

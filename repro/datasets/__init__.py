@@ -1,0 +1,1 @@
+"""Built-in datasets, downloads, and image and clinical features."""

@@ -1,0 +1,156 @@
+"""A file of labelled rows, ready to be split and scaled."""
+
+import os
+import warnings
+from dataclasses import dataclass, replace
+from inspect import signature
+from typing import Any
+
+import numpy as np
+
+from repro.core.errors import DataError
+from repro.core.relations import Relations
+from repro.files.categories import as_classes
+from repro.files.columns import TRAINING_ADVICE
+from repro.files.label_files import read_rows
+from repro.files.preprocessing import Preprocessing, plan
+from repro.files.relations import read_relations
+from repro.files.roles import Roles, resolve
+from repro.files.table import Table, listing
+from repro.files.targets import Target, read_groups, read_weights
+from repro.files.vectors import lengths_in, spread_out, vector_length
+
+
+@dataclass(frozen=True)
+class Supervision:
+    """What is known of some rows. Pairs or triplets, if there are any, are what is learnt from."""
+
+    y: np.ndarray | None
+    kind: str = "classes"
+    groups: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    relations: Relations | None = None
+
+    def take(self, rows: np.ndarray) -> "Supervision":
+        """Of these sorted rows."""
+        y, groups, weights = (
+            v if v is None else v[rows] for v in (self.y, self.groups, self.weights)
+        )
+        return Supervision(
+            y, self.kind, groups, weights, self.relations and self.relations.among(rows)
+        )
+
+    def fit(self, estimator: Any, X: Any) -> Any:
+        """Groups and weights go to the estimators that take them."""
+        given = {"groups": self.groups, "sample_weight": self.weights}
+        if self.relations is None:
+            if "target" in estimator.get_params():
+                estimator.set_params(target=self.kind)
+            fit, known = estimator.fit, self.y
+        else:
+            fit = estimator.fit_triplets if self.relations.are_triplets else estimator.fit_pairs
+            known = self.relations.indices
+            given["similar"] = None if self.relations.is_similar.all() else self.relations.similar
+        taken = (name for name in signature(fit).parameters if given.get(name) is not None)
+        return fit(X, known, **{name: given[name] for name in taken})
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    raw: Any  # the features, before filling and scaling
+    preprocessing: Preprocessing  # not yet learnt
+    supervision: Supervision
+    target: Target
+    ids: np.ndarray  # the id column, or else each row's position from 1
+    roles: Roles  # with the file's own spelling of the id, the group and the weight
+    encoding: str = ""  # that was detected
+    encoding_note: str = ""
+
+    @property
+    def y(self) -> Any:
+        return self.supervision.y
+
+    def describe(self) -> str:
+        """One sentence from which the user can tell whether the file was understood."""
+        columns, known = self.preprocessing.columns, self.supervision
+        counts = [f"{len(self.ids):,} rows"]
+        if known.groups is not None:
+            counts[0] += f" in {len(set(known.groups)):,} groups"
+        counts += [] if known.y is None else [self.target.counted(known.y)]
+        counts += [] if known.relations is None else [known.relations.counted()]
+        text = (
+            f"{', '.join(counts)} and {len(columns) or self.preprocessing.width:,} feature columns"
+        )
+        kinds = {
+            words: [column.name for column in columns if column.kind == kind]
+            for kind, words in (("category", "categories"), ("date", "dates"))
+        }
+        kinds["vectors"] = list(lengths_in(column.name for column in columns))
+        notes = [f"{words}: {listing(names)}" for words, names in kinds.items() if names]
+        if self.encoding not in ("", "ascii"):
+            notes.append(self.encoding_note or f"read as {self.encoding}")
+        return f"{text} ({'; '.join(notes)})" if notes else text
+
+
+def read_training_rows(path: str | os.PathLike[str], roles: Roles) -> TrainingRows:
+    table = read_rows(path, roles)
+    given = {"id": roles.id, "group": roles.group, "weight": roles.weight}
+    found: dict[str, Any] = {role: name and table.require(name) for role, name in given.items()}
+    roles = replace(roles, **found)
+    table, ids, known, target = _supervised(table, roles)
+    for role in ("id", "weight"):
+        if found[role] in target.columns:
+            raise DataError(f"--{role} and --label name the same column")
+    others = {*target.columns, *found.values(), *resolve(table, roles.ignore)}
+    categorical = resolve(table, roles.categorical)
+    if table.matrix is None:
+        free = table.columns.keys() - {*others, *categorical, *table.no_features}
+        table = spread_out(table, {n: vector_length(table, n) for n in free}, TRAINING_ADVICE)
+    preprocessing = plan(table, others, categorical, roles.fill_missing)
+    raw = preprocessing.extract(table, training=True)
+    return TrainingRows(
+        raw, preprocessing, known, target, ids, roles, table.encoding, table.encoding_note()
+    )
+
+
+def _supervised(table: Table, roles: Roles) -> tuple[Table, np.ndarray, Supervision, Target]:
+    """The rows that have a label and a weight above 0, their ids, and what is known of them."""
+    target, ids = Target(roles.target or "classes"), table.names_of_rows(roles.id)
+    known = Supervision(
+        None,
+        target.kind,
+        None if roles.group is None else read_groups(table, roles.group),
+        None if roles.weight is None else read_weights(table, roles.weight),
+        read_relations(roles, table, roles.id),
+    )
+
+    def only(rows: np.ndarray) -> tuple[Table, np.ndarray, Supervision]:
+        return (
+            (table, ids, known)
+            if len(rows) == len(ids)
+            else (table.take(rows), ids[rows], known.take(rows))
+        )
+
+    if known.weights is not None:
+        if known.relations:
+            raise DataError("--weight is for labelled rows, and not for pairs or triplets")
+        table, ids, known = only(np.flatnonzero(known.weights))
+    if known.relations and not roles.labels and not table.labels_in:
+        return table, ids, known, target
+    kept, y, target = target.read(table, roles.labels, roles.fill_missing)
+    table, ids, known = only(kept)
+    return table, ids, replace(known, y=_learnable(table, target, y)), target
+
+
+def _learnable(table: Table, target: Target, y: np.ndarray) -> np.ndarray:
+    if target.kind == "classes":
+        return as_classes(table, target.columns[0], y)
+    where = f"{table.source}, {listing(target.columns)}"
+    if (y == y[0]).all():
+        raise DataError(f"{where}: every row has the same labels, so there is nothing to learn")
+    if target.kind == "multilabel" and len(target.names) < 2:
+        raise DataError(f"{where}: --target multilabel needs at least two different labels")
+    if target.kind == "multilabel" and y.sum(axis=1).max() < 2:
+        advice = "in one cell, separate them with semicolons"
+        warnings.warn(f"{where}: no row has more than one label; {advice}", stacklevel=2)
+    return y

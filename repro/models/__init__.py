@@ -1,0 +1,1 @@
+"""One pipeline class, and all that a fitted model does."""

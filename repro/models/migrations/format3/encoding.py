@@ -1,0 +1,8 @@
+"""From format 2 to format 3: the encoding of a table's columns."""
+
+from repro.models.migrations.headers import Header
+from repro.models.persistence.archive import Archive
+
+
+def migrate(header: Header, archive: Archive) -> None:
+    pass

@@ -19,6 +19,7 @@ from repro.ops._arrays import robust_center, spread_rows
 from repro.ops._gram import RbfColumns
 from repro.ops._laplace import LaplaceColumns
 from repro.ops._products import matmul
+from repro.ops._threads import blocks, for_each
 
 Matrix = Any  # a dense array or a CSR matrix
 Block = Callable[[Matrix, int | None], np.ndarray]  # (rows, n_jobs) to a dense array
@@ -27,7 +28,34 @@ KERNEL_NAMES = ("precomputed", *sorted({"exponential", *PAIRWISE_KERNEL_FUNCTION
 OF_DISTANCES = ("rbf", "exponential", "laplacian")
 _WITH_GAMMA = (*OF_DISTANCES, "poly", "polynomial", "sigmoid", "chi2")
 _SAMPLE = 500
+_CHUNK_VALUES = 2**20
 _SAFE_SIZE = 100  # in kernel widths; the square of a larger value costs the kernel digits
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A kernel's values at fixed landmarks, prepared once for many calls."""
+
+    _block: Block
+    _landmarks: Matrix
+    _dtype: Any
+
+    def __call__(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        return self._block(X, n_jobs)
+
+    def times(self, X: Matrix, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        """``self(X) @ coef``, without holding all the values."""
+        out, right = (
+            np.empty((X.shape[0], coef.shape[1]), self._dtype),
+            np.asarray(coef, self._dtype),
+        )
+        cuts = blocks(X.shape[0], max(64, _CHUNK_VALUES // len(coef)))
+        for_each(lambda rows: np.matmul(self(X[rows], 1), right, out=out[rows]), cuts, n_jobs)
+        return out
+
+    def square(self, n_jobs: int | None) -> np.ndarray:
+        """The landmarks' own Gram matrix. A precomputed kernel's is ``self(X[landmarks])``."""
+        return self(self._landmarks, n_jobs)
 
 
 @dataclass(frozen=True)
@@ -49,8 +77,11 @@ class Kernel:
         """These rows of ``X``, as input for a model that is fitted on the rows ``among``."""
         return X[np.ix_(rows, among)] if self.precomputed else X[rows]
 
-    def against(self, landmarks: Matrix, dtype: Any) -> Block:
-        """A function from rows to their kernel values. Precomputed landmarks are indices."""
+    def against(self, landmarks: Matrix, dtype: Any) -> Columns:
+        """The kernel's values at these landmarks. Precomputed landmarks are indices."""
+        return Columns(self._block(landmarks, dtype), landmarks, dtype)
+
+    def _block(self, landmarks: Matrix, dtype: Any) -> Block:
         if self.precomputed:
             return lambda X, _: np.ascontiguousarray(dense(X[:, landmarks]), dtype)
         if self.name == "rbf" and not issparse(landmarks):

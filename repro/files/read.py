@@ -138,7 +138,8 @@ def _read_workbook(
         raise DataError(
             f"{source} has no sheet named {options.sheet!r}; it has {listing(book.sheet_names)}"
         )
-    sheet = book.get_sheet_by_name(options.sheet or _choose_sheet(book, source, expected))
+    name = options.sheet or _choose_sheet(book, source, expected)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     cells = sheet.to_python(skip_empty_area=False)
     table = joined(
         build_tables(
@@ -157,7 +158,7 @@ def _choose_sheet(book: Any, source: str, expected: Collection[str]) -> str:
 
     wanted, merits = {name_key(name) for name in expected}, {}
     for sheet in book.sheets_metadata:
-        head = book.get_sheet_by_name(sheet.name).to_python(nrows=100)
+        head = book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(nrows=100)
         counts = [len(wanted & {name_key(as_text(cell)) for cell in row}) for row in head]
         found = max(counts, default=-1)
         merits[sheet.name] = min(found, 1), sheet.visible == SheetVisibleEnum.Visible, found

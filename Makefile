@@ -2,6 +2,8 @@
 PYTHON ?= python3
 PROFILE ?= quick
 BIN := .venv/bin
+# The versions to install; TESTED= takes the newest.
+TESTED ?= .ci/constraints.txt
 
 on = $(filter-out 0 no false off,$(1))
 OPTIONS = --profile $(PROFILE) $(if $(DATA),--data "$(DATA)") $(if $(OUT),--out "$(OUT)") \
@@ -32,8 +34,9 @@ $(BIN)/pip:
 	@rm -f $(BIN)/python*
 	$(PYTHON) -m venv .venv
 
-.venv/has-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter-out core,$*),[$*])"
+.venv/has-%: pyproject.toml $(TESTED) | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet $(TESTED:%=--constraint %) \
+		--editable ".$(if $(filter-out core,$*),[$*])"
 	@touch $@
 
 # metric-learn needs an older scikit-learn, so it is timed from an environment of its own.

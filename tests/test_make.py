@@ -4,11 +4,16 @@ import json
 import os
 import shutil
 import subprocess
+import tomllib
+from itertools import chain
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
+import repro
 from repro.cli.main import cli
 
 ROOT = Path(__file__).parents[1]
@@ -28,8 +33,9 @@ exit {venv}
 @pytest.fixture
 def make(tmp_path):
     """Run make, and return its exit status and the programs that it called."""
-    for name in ("Makefile", "pyproject.toml"):
-        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / ".ci").mkdir()
+    for name in ("Makefile", "pyproject.toml", ".ci/constraints.txt"):
+        shutil.copy(ROOT / name, tmp_path / name)
     scripts = {
         "working": PYTHON.format(status=0, tools="pip repro ruff mypy lint-imports", venv=0),
         "lacking": PYTHON.format(status='$([ "$1" = -c ]; echo $?)', tools="", venv=1),
@@ -53,7 +59,9 @@ def test_a_released_target_still_does_its_work(make, target):
     status, calls = make(target, "PROFILE=full", "DATA=d", "OUT=o", "SCHEDULER=s", "DRY_RUN=1")
     others = {
         "help": "",
-        "setup": "--editable .[dev]",
+        "setup": "--constraint .ci/constraints.txt --editable .[dev]",
+        "docs": "-m sphinx",
+        "bench-against": "ratios measure",
         "test": "-m pytest",
         "lint": "lint-imports",
         "bench": "-m pytest -q tests/benchmarks",
@@ -70,6 +78,26 @@ def test_a_released_target_still_does_its_work(make, target):
 def test_a_switch_can_be_off(make, value, on):
     assert ("--dry-run" in make("table2", f"DRY_RUN={value}")[1][-1]) == on
     assert ("--long" in make("bench", f"LONG={value}")[1][-1]) == on
+
+
+def test_the_newest_versions_can_be_asked_for(make):
+    assert make("setup", "TESTED=")[1][-1] == "python -m pip install --quiet --editable .[dev]"
+
+
+def test_whatever_the_checks_install_has_a_tested_version_within_its_range():
+    lines = (ROOT / ".ci/constraints.txt").read_text().splitlines()
+    pins = [Requirement(line) for line in lines if not line.startswith("#")]
+    tested = {canonicalize_name(pin.name): str(pin.specifier).lstrip("=") for pin in pins}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    checked = [extras[name] for name in extras.keys() - {"images", "bench"}]
+    for needed in map(Requirement, chain(project["dependencies"], *checked)):
+        if needed.name != project["name"]:
+            assert tested[canonicalize_name(needed.name)] in needed.specifier
+
+
+def test_the_citation_names_this_version():
+    assert f"\nversion: {repro.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
 
 
 def test_a_cell_is_passed_on(make):

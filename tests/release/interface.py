@@ -1,7 +1,7 @@
 """The public interface as plain data.
 
-``interface.json`` is this script's output in a checkout of the release. Never write it again from
-later code.
+``interface.json`` is this script's output in a checkout of release 8fe104e. Never write it again
+from later code.
 """
 
 import inspect
@@ -23,16 +23,31 @@ def parameters(function):
     ]
 
 
+def public():
+    modules = map(import_module, ("repro", "repro.ops", "repro.baselines"))
+    return {
+        f"{each.__name__}:{name}": getattr(each, name) for each in modules for name in each.__all__
+    }
+
+
 def signatures():
     """Public functions and classes, and the classes' methods other than scikit-learn's own."""
     found = {}
-    for module in map(import_module, ("repro", "repro.ops", "repro.baselines")):
-        for name in module.__all__:
-            value = getattr(module, name)
-            found[f"{module.__name__}:{name}"] = parameters(value)
-            for method, function in inspect.getmembers(value, inspect.isfunction):
-                if method[0] != "_" and function.__module__.startswith("repro"):
-                    found[f"{module.__name__}:{name}.{method}"] = parameters(function)
+    for name, value in public().items():
+        found[name] = parameters(value)
+        for method, function in inspect.getmembers(value, inspect.isfunction):
+            if method[0] != "_" and function.__module__.startswith("repro"):
+                found[f"{name}.{method}"] = parameters(function)
+    return found
+
+
+def attributes():
+    """The fitted attributes that each class documents."""
+    found = {}
+    for name, value in public().items():
+        heads = re.findall(r"^(\w[\w, ]*_) : ", inspect.getdoc(value), re.M)
+        if heads:
+            found[name] = ", ".join(heads).split(", ")
     return found
 
 
@@ -59,5 +74,5 @@ if __name__ == "__main__":
     makefile = Path("Makefile").read_text()
     targets = re.search(r"\.PHONY: (.*)", makefile)[1]
     targets = targets.replace("$(TABLES)", re.search(r"TABLES := (.*)", makefile)[1])
-    interface = {"signatures": signatures(), "commands": commands(), "targets": targets.split()}
-    print(json.dumps(interface, indent=1))
+    interface = {"signatures": signatures(), "attributes": attributes(), "commands": commands()}
+    print(json.dumps(interface | {"targets": targets.split()}, indent=1))

@@ -1,4 +1,4 @@
-"""What release 960a88a made public still holds. Additions pass; changes and removals do not."""
+"""What release 8fe104e made public still holds. Additions pass; changes and removals do not."""
 
 import json
 import shutil
@@ -14,8 +14,13 @@ from tests.release import interface
 
 HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "interface.json").read_text())
-# Defaults that became "auto". test_kdml.py checks that a fit with given settings is as it was.
-NOW_AUTO = {("repro:KDML", "kernel KEYWORD_ONLY='rbf'"): "kernel KEYWORD_ONLY='auto'"}
+# Defaults that were changed on purpose, each with its upgrade step in docs/changelog.md.
+# test_given_fits.py checks that a fit with all settings given is as it was.
+NEW_DEFAULTS = {
+    "repro:KDML": {"regularizer": "'auto'"},
+    "repro:load": {"pipeline": "True"},
+    "repro fit": {"--method": "auto"},
+}
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +31,9 @@ def signatures():
 @pytest.mark.parametrize("name", RELEASED["signatures"])
 def test_a_signature_is_kept(name, signatures):
     released, now = RELEASED["signatures"][name], signatures[name]
-    released = [NOW_AUTO.get((name, each), each) for each in released]
+    for index, each in enumerate(released):
+        if (default := NEW_DEFAULTS.get(name, {}).get(each.split()[0])) and each not in now:
+            released[index] = f"{each.partition('=')[0]}={default}"
     # An argument that had to be given may gain a default.
     now = [bare if (bare := each.partition("=")[0]) in released else each for each in now]
     positional = [each for each in released if " POSITIONAL" in each]
@@ -34,6 +41,11 @@ def test_a_signature_is_kept(name, signatures):
     assert [each for each in released if each not in now] == []
     added = [each for each in now if each not in released]
     assert [each for each in added if "=" not in each and " VAR_" not in each] == []
+
+
+@pytest.mark.parametrize("name", RELEASED["attributes"])
+def test_a_fitted_attribute_is_still_documented(name):
+    assert set(RELEASED["attributes"][name]) <= set(interface.attributes()[name])
 
 
 def assert_takes_as_much(now, released):
@@ -52,7 +64,10 @@ def test_a_command_keeps_its_arguments_and_flags(name):
     for pair in zip(now["arguments"][:count], released["arguments"], strict=True):
         assert_takes_as_much(*pair)
     for flag, option in released["options"].items():
-        assert_takes_as_much(now["options"].pop(flag), option)
+        today = now["options"].pop(flag)
+        if flag in NEW_DEFAULTS.get(name, {}) and today["default"] != option["default"]:
+            option = option | {"default": NEW_DEFAULTS[name][flag]}
+        assert_takes_as_much(today, option)
     assert not any(
         each["required"] for each in [*now["arguments"][count:], *now["options"].values()]
     )

@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+import pooch
+
 from repro.core.errors import DataError
 from repro.datasets.mimic import tables
 from repro.datasets.mimic.dataset import title
@@ -63,9 +65,10 @@ def _download_and_install(source: Source, folder: Path, report: Report) -> None:
 
 def _compare_checksums(source: Source, copies: Sequence[Path]) -> None:
     """A copy may be packed in any way, but one under the official name should be that file."""
-    official = {wanted.filename: wanted for wanted in source.downloads}
-    for copy in copies:
-        if copy.name in official and copy.is_file() and not official[copy.name].matches(copy):
+    official = {wanted.filename: wanted.checksum for wanted in source.downloads}
+    for copy in filter(Path.is_file, copies):
+        algorithm, _, digest = (official.get(copy.name) or "").partition(":")
+        if digest and pooch.file_hash(str(copy), algorithm) != digest:
             warnings.warn(
                 f"{copy} does not have the official file's checksum: it was repacked or changed",
                 stacklevel=2,
@@ -100,8 +103,9 @@ def _opened(source: Source, copy: Path, scratch: Path, report: Report) -> Path:
         raise DataError(f"{copy} does not exist")
     if copy.is_dir() or copy.suffix in (".mat", ".tab") or copy.name == source.table:
         return copy
+    report(f"Unpacking {copy.name}", 0, None)
     # MIMIC-III's archive is mostly tables that we do not read.
-    unpack(copy, scratch, tables.is_needed if source.layout is None else bool, report)
+    unpack(copy, scratch, tables.is_needed if source.layout is None else bool)
     return scratch
 
 

@@ -6,10 +6,10 @@ import threading
 from contextlib import contextmanager
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 
-from repro.datasets.sources import download
 from repro.datasets.sources.catalogue import SOURCES
 from tests.datasets.sources import miniatures
 
@@ -72,7 +72,7 @@ def serving(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.files, server.cut, server.requests = miniatures.downloads(), set(), []
         server.mishaps = []  # for the next requests in turn: a status, or "cut"
-        monkeypatch.setattr(download, "_PAUSES", [0] * len(download._PAUSES))
+        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))
         server.address = f"http://127.0.0.1:{server.server_port}"
         for name, (rows, classes) in SIZES.items():
             moved = tuple(_moved(wanted, server) for wanted in SOURCES[name].downloads)

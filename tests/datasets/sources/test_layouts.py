@@ -151,3 +151,10 @@ def test_a_copy_or_an_index_without_boxes_still_serves(folder, tmp_path):
     assert SOURCES["birds"].images(folder).boxes is None
     write(folder, {"birds/images/index.csv": b"file,label,class_name,split\na/b.jpg,1,a,\n"})
     assert SOURCES["birds"].images(folder).files == ("a/b.jpg",)
+
+
+def test_a_zip_with_windows_paths(folder, tmp_path):
+    files = {name.replace("/", "\\"): content for name, content in miniatures.scenes15().items()}
+    write(tmp_path, {"copy.zip": miniatures.zipped(files)})
+    fetch(SOURCES["scenes15"], folder, [tmp_path / "copy.zip"])
+    assert listing(folder / "scenes15") == FOLDER_PER_CLASS["scenes15"]

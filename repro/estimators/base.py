@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from datetime import date
 from inspect import signature
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
@@ -14,8 +15,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from repro.core.features.kernels import OF_DISTANCES, Matrix, dense
-from repro.core.features.maps import FeatureMap, LandmarkMap, first_part
+from repro.core.features.graphs import Graph
+from repro.core.features.kernels import Matrix, dense
+from repro.core.features.maps import FeatureMap
 from repro.core.labels import as_labels, encode_labels
 from repro.core.metrics import NEGLIGIBLE
 from repro.ops._threads import thread_count
@@ -51,7 +53,7 @@ POSITIVE = Rule("a positive number", lambda value: _is_number(value) and value >
 NON_NEGATIVE = Rule("a number of at least 0", lambda value: _is_number(value) and value >= 0)
 COUNT = Rule("a positive integer", lambda v: isinstance(v, Integral) and POSITIVE.allows(v))
 
-_DECAYING = (*OF_DISTANCES, "chi2")
+DISAGREE = "the shapes of its arrays do not agree"
 _ROWS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
@@ -75,18 +77,18 @@ class Estimator(BaseEstimator):
 
 
 class KernelEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
-    """A transformer whose output is ``raw columns of feature_map_ @ coef_``.
+    """A transformer whose output is ``raw columns of feature_map_ @ coefficients_``.
 
     A subclass's ``fit`` calls ``_check_labelled`` or ``_check_unlabelled``, and sets
-    ``feature_map_``, ``coef_`` and ``n_components_``.
+    ``feature_map_``, ``coefficients_`` and ``n_components_``.
     """
 
     _state: ClassVar[tuple[str, ...]] = (
         *("n_features_in_", "feature_names_in_", "classes_"),
-        *("feature_map_", "coef_", "n_components_"),
+        *("feature_map_", "coefficients_", "n_components_"),
     )
     feature_map_: FeatureMap
-    coef_: np.ndarray
+    coefficients_: np.ndarray
     n_components_: int
     converged_: bool
     random_state: Any
@@ -115,7 +117,20 @@ class KernelEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
         return self._embed(rows).astype(rows.dtype, copy=False)
 
     def _embed(self, X: Matrix) -> np.ndarray:
-        return self.feature_map_.project(X, self.coef_, self.n_jobs)
+        return self.feature_map_.project(X, self.coefficients_, self.n_jobs)
+
+    def to_graph(self, graph: Graph, rows: str) -> str:
+        """``transform``, as nodes of the graph that ``to_onnx`` builds.
+
+        :meta private:
+        """
+        return self.feature_map_.to_graph(graph, rows, self.coefficients_)
+
+    def _check_state(self) -> None:
+        """Raise ``ValueError`` if the arrays of a loaded model do not belong together."""
+        shaped = self.coefficients_ is None or len(self.coefficients_) == self.feature_map_.width
+        if not (shaped and self.feature_map_.takes(self.n_features_in_)):
+            raise ValueError(DISAGREE)
 
     def _warn_if_tol_was_missed(self) -> None:
         """For methods whose ``max_iter`` is a budget, which the default ``tol`` need not meet."""
@@ -126,18 +141,21 @@ class KernelEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
 
     def _check_unlabelled(self, X: ArrayLike, fewest: int = 1) -> Matrix:
         self._check_settings()
+        refuse_text(self, X)
         return _canonical(validate_data(self, X, ensure_min_samples=fewest, **_ROWS))
 
     def _check_labelled(self, X: ArrayLike, y: Any) -> tuple[Matrix, np.ndarray]:
         """The rows, and their labels as int32 indices into ``classes_``, which this sets."""
         self._check_settings()
+        refuse_text(self, X)
         labels = None if y is None else as_labels(y)
         rows, labels = validate_data(self, X, labels, ensure_min_samples=2, **_ROWS)
         self.classes_, codes = encode_labels(labels)
         return _canonical(rows), codes
 
     def _check_new(self, X: ArrayLike) -> Matrix:
-        check_is_fitted(self, "coef_")
+        check_is_fitted(self)
+        refuse_text(self, X)
         return _canonical(validate_data(self, X, reset=False, **_ROWS))
 
     def _generator(self) -> np.random.Generator:
@@ -153,11 +171,20 @@ class KernelEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
             ) from None
 
     @property
+    def coef_(self) -> np.ndarray:
+        """A linear method's matrix. scikit-learn would read a kernel's as the columns' weights."""
+        return self.coefficients_
+
+    @coef_.setter
+    def coef_(self, value: np.ndarray) -> None:
+        self.coefficients_ = value
+
+    @property
     def _n_features_out(self) -> int:
         return self.n_components_
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
+        return hasattr(self, "coefficients_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -166,6 +193,33 @@ class KernelEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def refuse_text(model: BaseEstimator, X: Any) -> None:
+    """Name the remedy for columns of text, categories or dates, which scikit-learn would not."""
+    if hasattr(X, "select_dtypes"):
+        others = X.select_dtypes(exclude=["number", "bool"])
+        found = [f"column {name!r}" for name, cells in others.items() if _holds_text(cells)]
+    else:
+        plain = issparse(X) or getattr(X, "dtype", np.dtype(object)).kind in "biuf"
+        found = [] if plain or not _holds_text(X) else ["X"]
+    if found:
+        name = type(model).__name__
+        raise ValueError(
+            f"{name} takes numbers, but {found[0]} holds text or dates, which it could not convert "
+            f"to float; use make_pipeline(TableEncoder(), {name}())"
+        )
+
+
+def _holds_text(cells: Any) -> bool:
+    values = np.asarray(cells)
+    if values.dtype.kind not in "OSU":
+        return values.dtype.kind in "Mm"
+    try:
+        values.astype(float)
+    except (ValueError, TypeError):
+        return any(isinstance(cell, str | bytes | date) for cell in values.flat)
+    return False
 
 
 def _canonical(X: Matrix) -> Matrix:
@@ -196,9 +250,7 @@ def warn_if_collapsed(
 
 
 def _too_narrow(feature_map: FeatureMap, X: Matrix) -> bool:
-    feature_map = first_part(feature_map)
-    inner = getattr(feature_map, "inner", feature_map)
-    if not isinstance(inner, LandmarkMap) or inner.kernel.name not in _DECAYING:
+    if not feature_map.decays:
         return False
     values = feature_map.project(X[:: max(1, X.shape[0] // 32)], None, 1)
     return bool(np.any(values < 1e-12) and np.all((values < 1e-12) | (values > 1 - 1e-3)))

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from repro.core.auto.held_out import HeldOut
 from repro.core.auto.training import Training
+from repro.core.features.graphs import Graph, unit_rows_graph
 from repro.core.features.inputs import UNMAPPED
 from repro.core.features.kernels import OF_DISTANCES, Matrix, resolve_kernel
 from repro.core.features.maps import REPRESENTATIONS, first_part
@@ -22,7 +23,7 @@ from repro.core.kdml.fit import SOLVERS
 from repro.core.kdml.survey.factors import importances
 from repro.core.kdml.tuning import Request, Tuned, tune
 from repro.core.kdml.workspace import Basis
-from repro.core.metrics import unit_rows
+from repro.core.metrics import NEGLIGIBLE, unit_rows
 from repro.core.progress import progress_bar
 from repro.core.regularizers import REGULARIZERS, find_regularizer, require_admm_step
 from repro.core.targets.base import Target
@@ -32,6 +33,7 @@ from repro.estimators.base import (
     AUTO,
     BOOLEAN,
     COUNT,
+    DISAGREE,
     NON_NEGATIVE,
     POSITIVE,
     KernelEmbedding,
@@ -147,7 +149,7 @@ class KDML(KernelEmbedding):
         Whether the fit met ``tol``. A short fit seldom does, and is not meant to.
     gram_ : ndarray of shape (K, K)
         The functions' inner products, G.
-    coef_ : ndarray
+    coefficients_ : ndarray
         The functions' coefficients, a column for each.
     classes_ : ndarray of shape (n_classes,)
         The sorted labels, after ``fit``.
@@ -398,6 +400,18 @@ class KDML(KernelEmbedding):
             embedding = unit_rows(embedding)
         return embedding if self.beside_ is None else self.beside_.added(embedding, X, self.n_jobs)
 
+    def to_graph(self, graph: Graph, rows: str) -> str:
+        """:meta private:"""
+        embedding = super().to_graph(graph, rows)
+        if self.normalize_:
+            embedding = unit_rows_graph(graph, graph.Sub(embedding, self.mean_), NEGLIGIBLE)
+        return embedding if self.beside_ is None else self.beside_.to_graph(graph, embedding, rows)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        if self.beside_ is not None and not self.beside_.takes(self.n_features_in_):
+            raise ValueError(DISAGREE)
+
     def _fit_and_hold_out(
         self, X: ArrayLike, y: ArrayLike, groups: Any = None, sample_weight: Any = None
     ) -> list[HeldOut]:
@@ -434,7 +448,7 @@ class KDML(KernelEmbedding):
     def _fit(self, training: Training, hold_out: bool = False) -> Tuned:
         asked = {name: getattr(self, name) for name in (*_CHOSEN, *_SPACE, *_PENALTY, "max_iter")}
         asked |= {"columns": self.n_features_in_, "target": self.target_}
-        warm = self.warm_start and hasattr(self, "coef_")
+        warm = self.warm_start and hasattr(self, "coefficients_")
         warm = warm and self._unchanged(asked, *_SPACE, "columns", "target")
         kept = self._still_chosen(asked) if warm else {}
         settings, rng = asked | kept, self._generator()
@@ -450,7 +464,7 @@ class KDML(KernelEmbedding):
             if "n_components" in kept and self.beside_:
                 tuned = replace(tuned, choice=tuned.choice._replace(input_share=self.beside_.share))
             recipe = tuned.choice.recipe
-            earlier = (self.feature_map_, self.coef_) if warm and recipe.max_iter else None
+            earlier = (self.feature_map_, self.coefficients_) if warm and recipe.max_iter else None
             with progress_bar("Fitting", recipe.max_iter, self.verbose) as advance:
                 model = finish(
                     training,
@@ -498,7 +512,7 @@ class KDML(KernelEmbedding):
         names = [name for name in _CHOSEN if asked[name] == self._asked[name] == "auto"]
         kept = {name: getattr(self, f"{name}_") for name in names}
         if "n_components" in kept:
-            kept["n_components"] = self.coef_.shape[1]  # without the input beside them
+            kept["n_components"] = self.coefficients_.shape[1]  # without the input beside them
         if not self._unchanged(asked, *_PENALTY):
             kept.pop("alpha", None)
         return {name: value for name, value in kept.items() if value is not None}
@@ -527,7 +541,7 @@ class KDML(KernelEmbedding):
         workspace, solution, regularizer = fit.workspace, fit.solution, fit.problem.regularizer
         X, recipe, basis = workspace.given, tuned.choice.recipe, workspace.basis
         signs = column_signs(X[workspace.sampled(len(Z))], Z)
-        self.coef_, self.mean_ = coef * signs, Z.mean(axis=0) * signs
+        self.coefficients_, self.mean_ = coef * signs, Z.mean(axis=0) * signs
         functions = workspace.space.refreshed(solution.functions)
         self.gram_ = fit.problem.gram(functions) * np.outer(signs, signs)
         self.n_components_ = coef.shape[1] + (len(self.beside_.mean) if self.beside_ else 0)

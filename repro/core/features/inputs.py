@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
+from repro.core.features.graphs import Graph
 from repro.core.features.kernels import Matrix, shifted
 from repro.ops._products import matmul
 from repro.ops._threads import blocks
@@ -38,6 +39,23 @@ class InputMap:
     @property
     def form(self) -> str | None:
         return None if self.factor is None else "diagonal" if self.factor.ndim == 1 else "full"
+
+    def width(self, n_columns: int) -> int:
+        return n_columns if self.factor is None else self.factor.shape[-1]
+
+    def takes(self, n_columns: int) -> bool:
+        vectors = [each.shape for each in (self.floor, self.center) if each is not None]
+        factors = [] if self.factor is None else [self.factor.shape[:1]]
+        return all(shape == (n_columns,) for shape in vectors + factors)
+
+    def to_graph(self, graph: Graph, rows: str) -> str:
+        if self.rooted:
+            rows = graph.shifted(rows, self.floor)
+            rows = graph.Mul(graph.Sign(rows), graph.Sqrt(graph.Abs(rows)))
+        rows = graph.shifted(rows, self.center)
+        if self.factor is None:
+            return rows
+        return (graph.MatMul if self.form == "full" else graph.Mul)(rows, self.factor)
 
     def __call__(self, X: Matrix, n_jobs: int | None = 1) -> Matrix:
         if issparse(X) or len(X) <= _CHUNK_ROWS or not (self.rooted or self.form):

@@ -1,13 +1,12 @@
-"""Feature maps. Every representation is a matrix Φ with ``ΦΦ' ≈`` the Gram matrix.
+"""Feature maps: from rows to *raw* columns, such as kernel values at landmarks.
 
-A map yields *raw* columns: kernel values at landmarks, Fourier features, or the centred input.
-``Features`` adds the whitening that makes them Φ. A fitted model folds that into its
-coefficients and keeps only the map, so ``transform`` is one block times one matrix.
-Maps are saved in model files: the fields in ``_state`` are part of the format.
+A fitted model keeps a map and coefficients, so ``transform`` is one block times one matrix. Each
+map checks its own shapes and writes its own ONNX nodes. Maps are saved in model files: the fields
+in ``_state`` are part of the format.
 """
 
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, fields
+from functools import cached_property, reduce
 from operator import iadd
 from typing import Any, ClassVar
 
@@ -15,10 +14,11 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse import csr_matrix, issparse
 
+from repro.core.features.graphs import Graph, kernel_graph
 from repro.core.features.inputs import InputMap
 from repro.core.features.kernels import (
     OF_DISTANCES,
-    Block,
+    Columns,
     Kernel,
     Matrix,
     center_of,
@@ -28,18 +28,20 @@ from repro.core.features.kernels import (
 )
 from repro.core.memory import require_memory
 from repro.ops._fourier import FourierColumns
-from repro.ops._gram import RbfColumns
 from repro.ops._products import matmul
 from repro.ops._threads import blas_threads, blocks, for_each, thread_count
 
 REPRESENTATIONS = ("auto", "rtr", "rff", "nystroem")
 FACTORING_BYTES = 24  # for each entry of a Gram matrix that is whitened
-_CHUNK_VALUES = 2**22
 _WIDEST_LINEAR = 8192
+_CHUNK_VALUES = 2**22
+_DECAYING = (*OF_DISTANCES, "chi2")
 
 
 @dataclass(frozen=True)
 class FeatureMap:
+    """A subclass's private methods take rows from which ``center`` has been subtracted."""
+
     dtype: str  # of the raw columns
     center: np.ndarray | None  # subtracted in the input's own precision, before any cast
 
@@ -47,27 +49,63 @@ class FeatureMap:
     def width(self) -> int:
         raise NotImplementedError
 
-    def _columns(self) -> Block:
-        raise NotImplementedError
+    def columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        """The raw columns of one chunk of rows."""
+        return self._columns(shifted(X, self.center), n_jobs)
 
-    def evaluator(self) -> Block:
-        """A function from a chunk of rows to its raw columns. Make it once for many chunks."""
-        columns, center = self._columns(), self.center
-        return lambda X, n_jobs: columns(shifted(X, center), n_jobs)
+    def evaluator(self) -> Any:
+        return self.columns
 
     def project(self, X: Matrix, coef: np.ndarray | None, n_jobs: int | None) -> np.ndarray:
         """The raw columns of ``X``, times ``coef`` if given, in chunks of rows."""
-        raw = self.evaluator()
-        out = np.empty((X.shape[0], self.width if coef is None else coef.shape[1]), self.dtype)
         right = None if coef is None else coef.astype(self.dtype, copy=False)
+        out = np.empty((X.shape[0], self.width if coef is None else coef.shape[1]), self.dtype)
+        cuts = blocks(X.shape[0], self._chunk_rows())
 
-        def fill(rows: slice) -> None:
-            block = raw(X[rows], 1)
-            out[rows] = block if right is None else block @ right
+        def fill(cut: slice) -> None:
+            rows = shifted(X[cut] if len(cuts) > 1 else X, self.center)
+            out[cut] = self._columns(rows, 1) if right is None else self._times(rows, right)
 
-        longest = max(self.width, 0 if self.center is None else len(self.center))
-        for_each(fill, blocks(X.shape[0], min(4096, max(64, _CHUNK_VALUES // longest))), n_jobs)
+        for_each(fill, cuts, n_jobs)
         return out
+
+    def takes(self, n_columns: int) -> bool:
+        """Whether its arrays suit rows of this width. Compiled code trusts that they do."""
+        centred = self.center is None or self.center.shape == (n_columns,)
+        return centred and self._takes(n_columns)
+
+    def to_graph(self, graph: Graph, rows: str, coef: np.ndarray | None) -> str:
+        """``project``, as nodes of an ONNX graph."""
+        return self._graph(graph, graph.shifted(rows, self.center), coef)
+
+    @property
+    def decays(self) -> bool:
+        """Whether its columns fall to zero far from the training rows."""
+        return False
+
+    def _chunk_rows(self) -> int:
+        longest = max(self.width, 0 if self.center is None else len(self.center))
+        return min(4096, max(64, _CHUNK_VALUES // longest))
+
+    def _columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        raise NotImplementedError
+
+    def _times(self, X: Matrix, coef: np.ndarray) -> np.ndarray:
+        return self._columns(X, 1) @ coef
+
+    def _takes(self, n_columns: int) -> bool:
+        raise NotImplementedError
+
+    def _graph(self, graph: Graph, rows: str, coef: np.ndarray | None) -> str:
+        columns = self._columns_graph(graph, rows)
+        return columns if coef is None else graph.MatMul(columns, coef)
+
+    def _columns_graph(self, graph: Graph, rows: str) -> str:
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what was prepared for speed."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 @dataclass(frozen=True)
@@ -82,8 +120,25 @@ class LandmarkMap(FeatureMap):
     def width(self) -> int:
         return self.landmarks.shape[0]
 
-    def _columns(self) -> Block:
+    @property
+    def decays(self) -> bool:
+        return self.kernel.name in _DECAYING
+
+    @cached_property
+    def prepared(self) -> Columns:
         return self.kernel.against(self.landmarks, self.dtype)
+
+    def _columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        return self.prepared(X, n_jobs)
+
+    def _times(self, X: Matrix, coef: np.ndarray) -> np.ndarray:
+        return self.prepared.times(X, coef, 1)
+
+    def _takes(self, n_columns: int) -> bool:
+        return self.landmarks.ndim != 2 or self.landmarks.shape[1] == n_columns
+
+    def _columns_graph(self, graph: Graph, rows: str) -> str:
+        return kernel_graph(graph, self.kernel, self.landmarks, rows)
 
 
 @dataclass(frozen=True)
@@ -96,16 +151,22 @@ class FourierMap(FeatureMap):
     def width(self) -> int:
         return len(self.phase)
 
-    def _columns(self) -> Block:
-        columns = FourierColumns(self.omega, self.phase)
-        amplitude = (2 / self.width) ** 0.5
+    @cached_property
+    def _prepared(self) -> FourierColumns:
+        return FourierColumns(self.omega, self.phase)
 
-        def block(X: Matrix, n_jobs: int | None) -> np.ndarray:
-            if issparse(X):
-                return amplitude * np.cos(X.astype(self.dtype) @ self.omega + self.phase)
-            return columns.rows(np.ascontiguousarray(X, self.dtype), n_jobs)
+    def _columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        if issparse(X):
+            return (2 / self.width) ** 0.5 * np.cos(X.astype(self.dtype) @ self.omega + self.phase)
+        return self._prepared.rows(np.ascontiguousarray(X, self.dtype), n_jobs)
 
-        return block
+    def _takes(self, n_columns: int) -> bool:
+        return self.omega.shape == (n_columns, *self.phase.shape)
+
+    def _columns_graph(self, graph: Graph, rows: str) -> str:
+        angles = graph.Add(graph.MatMul(rows, self.omega), self.phase)
+        waves = graph.Sin(graph.Add(angles, np.pi / 2))  # most runtimes lack Cos in float64
+        return graph.Mul(waves, (2 / self.width) ** 0.5)
 
 
 @dataclass(frozen=True)
@@ -117,8 +178,14 @@ class LinearMap(FeatureMap):
     def width(self) -> int:
         return self.n_columns
 
-    def _columns(self) -> Block:
-        return lambda X, _: np.ascontiguousarray(dense(X), self.dtype)
+    def _columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        return np.ascontiguousarray(dense(X), self.dtype)
+
+    def _takes(self, n_columns: int) -> bool:
+        return n_columns == self.n_columns
+
+    def _columns_graph(self, graph: Graph, rows: str) -> str:
+        return rows
 
 
 @dataclass(frozen=True)
@@ -133,9 +200,24 @@ class MappedMap(FeatureMap):
     def width(self) -> int:
         return self.inner.width
 
-    def _columns(self) -> Block:
-        columns = self.inner.evaluator()
-        return lambda X, n_jobs: columns(self.inputs(X, n_jobs), n_jobs)
+    @property
+    def decays(self) -> bool:
+        return self.inner.decays
+
+    def _chunk_rows(self) -> int:
+        return self.inner._chunk_rows()
+
+    def _columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        return self.inner.columns(self.inputs(X, n_jobs), n_jobs)
+
+    def _times(self, X: Matrix, coef: np.ndarray) -> np.ndarray:
+        return self.inner._times(shifted(self.inputs(X), self.inner.center), coef)
+
+    def _takes(self, n_columns: int) -> bool:
+        return self.inputs.takes(n_columns) and self.inner.takes(self.inputs.width(n_columns))
+
+    def _graph(self, graph: Graph, rows: str, coef: np.ndarray | None) -> str:
+        return self.inner.to_graph(graph, self.inputs.to_graph(graph, rows), coef)
 
 
 @dataclass(frozen=True)
@@ -149,16 +231,31 @@ class JoinedMap(FeatureMap):
     def width(self) -> int:
         return sum(part.width for part in self.parts)
 
-    def _columns(self) -> Block:
-        each = [part.evaluator() for part in self.parts]
-        return lambda X, n_jobs: np.hstack([columns(X, n_jobs) for columns in each])
+    @property
+    def decays(self) -> bool:
+        return all(part.decays for part in self.parts)
 
-    def project(self, X: Matrix, coef: np.ndarray | None, n_jobs: int | None) -> np.ndarray:
-        if coef is None:
-            return super().project(X, None, n_jobs)
+    def _pieces(self, coef: np.ndarray) -> list[tuple[FeatureMap, np.ndarray]]:
         pieces = np.split(coef, np.cumsum([part.width for part in self.parts[:-1]]))
-        terms = (part.project(X, own, n_jobs) for part, own in zip(self.parts, pieces, strict=True))
+        return list(zip(self.parts, pieces, strict=True))
+
+    def _chunk_rows(self) -> int:
+        return min(part._chunk_rows() for part in self.parts)
+
+    def _columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        return np.hstack([part.columns(X, n_jobs) for part in self.parts])
+
+    def _times(self, X: Matrix, coef: np.ndarray) -> np.ndarray:
+        terms = (part._times(shifted(X, part.center), own) for part, own in self._pieces(coef))
         return reduce(iadd, terms)
+
+    def _takes(self, n_columns: int) -> bool:
+        return all(part.takes(n_columns) for part in self.parts)
+
+    def _graph(self, graph: Graph, rows: str, coef: np.ndarray | None) -> str:
+        assert coef is not None
+        terms = (part.to_graph(graph, rows, own) for part, own in self._pieces(coef))
+        return reduce(graph.Add, terms)
 
 
 def joined(terms: list[tuple[FeatureMap, np.ndarray]]) -> tuple[FeatureMap, np.ndarray]:
@@ -260,10 +357,9 @@ def gram_matrix(feature_map: LandmarkMap, X: Matrix, n_jobs: int | None) -> np.n
     """The Gram matrix of the landmarks, which were taken from ``X``."""
     kernel, landmarks, size = feature_map.kernel, feature_map.landmarks, feature_map.width
     require_gram_memory(size, size**2 * np.dtype(feature_map.dtype).itemsize)
-    if kernel.name == "rbf" and not issparse(landmarks):
-        return RbfColumns(np.ascontiguousarray(landmarks), kernel.gamma or 0, n_jobs).square(n_jobs)
-    rows = X[landmarks] if kernel.precomputed else landmarks
-    return LandmarkMap(feature_map.dtype, None, kernel, landmarks).project(rows, None, n_jobs)
+    if kernel.precomputed:
+        return feature_map.project(X[landmarks], None, n_jobs)
+    return feature_map.prepared.square(n_jobs)
 
 
 def require_gram_memory(size: int, n_bytes: int) -> None:

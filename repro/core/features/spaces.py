@@ -238,7 +238,7 @@ class PrimalSpace(Space):
         weights: np.ndarray | None = None,
     ) -> None:
         self.map, self._features, self._X, self._n_jobs = features.map, features, X, n_jobs
-        self._groups, self._raw, width = groups, features.map.evaluator(), features.width
+        self._groups, self._raw, width = groups, features.map.columns, features.width
         require_memory(
             16 * width**2, f"the covariance of {width:,} features", "choose a smaller n_features"
         )

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.extmath import randomized_svd
 
+from repro.core.features.graphs import Graph, unit_rows_graph
 from repro.core.features.inputs import InputMap
 from repro.core.features.kernels import Matrix, dense
-from repro.core.metrics import unit_rows
+from repro.core.metrics import NEGLIGIBLE, unit_rows
 from repro.core.targets.base import Target
 from repro.ops._products import matmul
 from repro.ops._threads import blocks, for_each
@@ -28,6 +29,14 @@ class Beside:
     mean: np.ndarray
     share: float
     length: float  # of a usual row in the learned part
+
+    def takes(self, n_columns: int) -> bool:
+        return self.inputs.takes(n_columns) and self.mean.shape == (self.inputs.width(n_columns),)
+
+    def to_graph(self, graph: Graph, learned: str, rows: str) -> str:
+        own = graph.Sub(self.inputs.to_graph(graph, rows), self.mean)
+        own = graph.Mul(unit_rows_graph(graph, own, NEGLIGIBLE), self.length * self.share**0.5)
+        return graph.Concat(graph.Mul(learned, (1 - self.share) ** 0.5), own, axis=1)
 
     def added(self, learned: np.ndarray, X: Matrix, n_jobs: int | None) -> np.ndarray:
         """``learned``, the embedding of ``X``, with this part beside it."""

@@ -111,6 +111,25 @@ def test_a_partial_run_replaces_only_its_own_benchmarks(command):
     assert order == sorted(order)
 
 
+def test_the_figures_of_a_benchmark_that_is_gone_can_be_dropped(command):
+    kept, gone = Ratio("a", "peer", 3, test="a.py::one"), Ratio("b", "peer", 4, test="b.py::one")
+    command("accept", last=[kept, gone])
+    command("drop", "b.py")
+    assert ratios.read(ratios.BASELINE) == [kept]
+    assert ratios.PAGE.read_text("utf-8") == ratios.page([kept])
+
+
+def test_jobs_with_the_same_measures_share_a_table():
+    twins = [replace(each, job="twin") for each in run(1.5, 1.1)]
+    lines = [
+        " ".join(line.split())
+        for line in ratios.page([*run(4, 1), *twins, *figure(2, "GB")]).splitlines()
+    ]
+    assert "| | peer (× faster) | limit (×) |" in lines
+    assert "| twin | 1.5 (≥2, **missed**) | 1.1 (≤1.2) |" in lines
+    assert "- fit: measure, 2 GB" in lines
+
+
 SUITE = """
 import json, os, pathlib, repro
 

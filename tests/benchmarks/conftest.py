@@ -13,7 +13,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from repro.ops._threads import thread_count
-from tests.benchmarks import ratios, revisions
+from tests.benchmarks import ratios
 from tests.benchmarks.ratios import timed
 
 RECORDED = []
@@ -33,22 +33,6 @@ def pytest_collection_modifyitems(config, items):
         for item in items:
             if "long" in item.keywords:
                 item.add_marker(pytest.mark.skip(reason="needs --long"))
-
-
-@pytest.fixture(scope="session")
-def release(pytestconfig):
-    """The folder of an export of the release: ``revisions.run_python(release, "-c", ...)``.
-
-    It stays in pytest's cache, and so does the code that it compiles.
-    """
-    folder = pytestconfig.cache.mkdir(f"release-{revisions.RELEASE}")
-    if not (whole := folder / ".exported").exists():
-        try:
-            revisions.export(revisions.RELEASE, folder)
-        except LookupError as error:
-            pytest.skip(str(error))
-        whole.touch()
-    return folder
 
 
 @pytest.fixture

@@ -21,6 +21,11 @@ def dataset_named(name):
     return entry.load(data_folder() / entry.subfolder)
 
 
+def title_of(name):
+    """It names the features of a stand-in, so that their figures are not compared with others'."""
+    return dataset_named(name).title.replace(" (stand-in for MIMIC-III)", "")
+
+
 def in_folder(name):
     """A path in the data folder; the benchmark is skipped without it."""
     if not (path := data_folder() / name).exists():

@@ -53,10 +53,21 @@ class Ratio:
         return f"{'≥' if self.at_least else '≤'} {self.target:g}" if self.target else ""
 
     @property
+    def number(self):
+        return f"{self.value:,.0f}" if self.value >= 100 else f"{self.value:.3g}"
+
+    @property
+    def long_unit(self):
+        return "× faster" if self.unit == "×" and self.at_least is not None else self.unit
+
+    @property
     def measured(self):
-        value = f"{self.value:,.0f}" if self.value >= 100 else f"{self.value:.3g}"
-        faster = self.unit == "×" and self.at_least is not None
-        return f"{value} {self.unit}{' faster' * faster}"
+        return f"{self.number} {self.long_unit}"
+
+    @property
+    def verdict(self):
+        missed = ", **missed**" if self.misses(self.value) else ""
+        return f" ({self.goal.replace(' ', '')}{missed})" if self.target else ""
 
     def misses(self, value):
         if not self.target:
@@ -116,19 +127,44 @@ def missed_targets(ratios):
 
 def page(ratios):
     """The committed figures, under the machine and the command that gave each."""
-    groups = defaultdict(lambda: defaultdict(list))
-    for ratio in ratios:
-        groups[ratio.machine][ratio.command].append(ratio)
     parts = [
         "# Benchmark results",
-        "`python -m tests.benchmarks.ratios accept` writes this page from the output of "
-        "`make bench`. [Performance](performance.md) says how the figures are measured.",
+        "[Performance](performance.md) says how these are measured, and how this page is written. "
+        "Targets are in brackets.",
     ]
-    for number, (name, commands) in enumerate(groups.items(), start=1):
+    for number, (name, own) in enumerate(_grouped(ratios, "machine").items(), start=1):
         parts += [f"## Machine {number}", f"{name}."]
-        for command in sorted(commands):
-            parts += [f"From `{command}`:", table(commands[command])]
+        for command, run in sorted(_grouped(own, "command").items()):
+            parts += [f"`{command}`", *_blocks(run)]
     return "\n\n".join(parts) + "\n"
+
+
+def _grouped(ratios, field):
+    groups = defaultdict(list)
+    for ratio in ratios:
+        groups[getattr(ratio, field)].append(ratio)
+    return groups
+
+
+def _blocks(ratios):
+    """A table for each set of jobs with the same measures, and then a list of the other jobs."""
+    alike, others = defaultdict(list), []
+    for own in _grouped(ratios, "job").values():
+        alike[tuple((each.against, each.long_unit) for each in own)].append(own)
+    for measures, jobs in alike.items():
+        if len(jobs) == 1:
+            figures = (f"{each.against}, {each.measured}{each.verdict}" for each in jobs[0])
+            others.append(f"- {jobs[0][0].job}: {'; '.join(figures)}")
+            continue
+        names, units = zip(*measures, strict=True)
+        header = [units[0], *names]
+        if len(set(units)) > 1:
+            header = ["", *(f"{name} ({unit})" for name, unit in measures)]
+        rows = [[own[0].job, *(each.number + each.verdict for each in own)] for own in jobs]
+        aligned = ["left"] + ["right"] * len(names)
+        yield tabulate(rows, header, "pipe", disable_numparse=True, colalign=aligned)
+    if others:
+        yield "\n".join(others)
 
 
 def merged(baseline, run):
@@ -187,7 +223,17 @@ def cli():
 @cli.command()
 def accept():
     """Merge them into the committed baseline and its page."""
-    ratios = merged(read(BASELINE), last_run())
+    _commit(merged(read(BASELINE), last_run()))
+
+
+@cli.command()
+@click.argument("names", nargs=-1)
+def drop(names):
+    """Take out of the baseline and its page the benchmarks whose pytest names contain these."""
+    _commit([each for each in read(BASELINE) if not any(name in each.test for name in names)])
+
+
+def _commit(ratios):
     write(BASELINE, ratios)
     PAGE.write_text(page(ratios), "utf-8")
 

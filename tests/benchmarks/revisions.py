@@ -10,7 +10,6 @@ from pathlib import Path
 from repro.datasets.dataset import data_folder
 
 ROOT = Path(__file__).parents[2]
-RELEASE = "960a88a"
 
 
 def export(revision, folder):

@@ -21,7 +21,7 @@ from repro.experiments.methods.method import Embedded, median_kernel
 from repro.experiments.studies.retrieval import load_parts
 from repro.ops import rbf_gram
 from repro.ops._threads import blas_threads, thread_count
-from tests.benchmarks.datasets import dataset_named
+from tests.benchmarks.datasets import dataset_named, title_of
 from tests.benchmarks.ratios import timed
 from tests.benchmarks.sampler import share_in_products
 
@@ -87,7 +87,7 @@ def test_time_to_a_peers_final_precision(record, tmp_path, name, peer):
         settings = {"alpha": 1e-9, "threshold": 4.0, "normalize": True, "max_iter": max_iter}
         space = {"representation": representation, "n_features": 128}
         size, gamma = len(np.unique(parts.y)) - 1, median_kernel(parts.X).gamma
-        return KDML(size, gamma=gamma, **settings, **space).fit(parts.X, parts.y)
+        return KDML(size, regularizer="sfn", gamma=gamma, **settings, **space).fit(parts.X, parts.y)
 
     for effort in [("nystroem", 1), *(("rtr", 2**power) for power in range(6))]:
         model = fit(*effort)
@@ -114,13 +114,16 @@ def test_kdml_on_cars(record, monkeypatch):
 
     parts = load_parts(dataset_named("cars"), 0, {"rows": [None, None]})
     (n, d), size, alpha, kernel = parts.X.shape, 200, 1e-10, median_kernel(parts.X)
-    model = KDML(size, alpha=alpha, gamma=kernel.gamma, threshold=0.0, normalize=False)
+    model = KDML(
+        size, regularizer="sfn", alpha=alpha, gamma=kernel.gamma, threshold=0.0, normalize=False
+    )
     model.fit(parts.X[:1500], parts.y[:1500] % 5)  # load the compiled code
     evaluations, original = [], classes.all_pairs_loss
     monkeypatch.setattr(classes, "all_pairs_loss", lambda *a: evaluations.append(1) or original(*a))
     seconds, share = share_in_products(lambda: model.fit(parts.X, parts.y))
 
-    job = "KDML on Cars, K = 200, RTR"
+    title = title_of("cars")
+    job = f"KDML on {title}, K = 200, RTR"
     square = parts.X[:4000].copy()
     rate = 2 * 4000 * d * n / min(timed(lambda: square @ parts.X.T)[0] for _ in range(3))
     flops = n * n * (d + n / 3 + size * (12 + 2 * model.n_iter_ + 3 * len(evaluations)))
@@ -146,11 +149,13 @@ def test_kdml_on_cars(record, monkeypatch):
     goal = model.objective_ + 0.01 * (model.objective_ - np.log(2) / 2)
     peer, value = seconds_to_reach(goal, basis, scaling, first, parts.y, alpha)
     assert value <= goal
-    record(job, "PyTorch, to within 1% of the same height", (shared + peer) / seconds, at_least=2.5)
+    record(
+        job, "PyTorch, to within 1% of the same objective", (shared + peer) / seconds, at_least=2.5
+    )
 
     fourier = model.set_params(representation="rff", n_features=4096)
     record(
-        "KDML on Cars, K = 200, RFF, Q = 4096",
+        f"KDML on {title}, K = 200, RFF, Q = 4096",
         "wall time",
         timed(lambda: fourier.fit(parts.X, parts.y))[0],
         unit="s",

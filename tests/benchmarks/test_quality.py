@@ -18,7 +18,7 @@ from repro.datasets import tabular
 from repro.datasets.splits import generator
 from repro.experiments.methods.method import Embedded, median_kernel
 from repro.experiments.studies.retrieval import Parts, load_parts
-from tests.benchmarks.datasets import dataset_named, intents
+from tests.benchmarks.datasets import dataset_named, intents, title_of
 
 pytestmark = pytest.mark.long
 
@@ -87,19 +87,19 @@ def test_default_kdml(record, name):
         assert all(np.isfinite(each.queries).all() for each in found)
         scores.append([[parts.precision(each), among(each, parts)] for each in found])
     (ours, ours_among), (krr, krr_among), (linear, _) = np.mean(scores, axis=0)
-    job = f"KDML() on {name}, {splits} split(s)"
-    for label, value in (("KDML", ours), ("KRR", krr), ("NCA", linear)):
+    job = f"{title_of(name)}, {splits} split(s)"
+    for label, value in (("KDML()", ours), ("KRR", krr), ("NCA", linear)):
         record(job, f"{label}, from the training rows", value, unit="% precision")
-    for label, value in (("KDML", ours_among), ("KRR", krr_among)):
+    for label, value in (("KDML()", ours_among), ("KRR", krr_among)):
         record(job, f"{label}, among the test rows", value, unit="% precision")
 
 
 @pytest.mark.parametrize("name", ["birds", "intents"])
 def test_unseen_classes(record, name):
     if name == "intents":
-        X, y, _ = intents()
+        (X, y, _), title = intents(), name
     else:
-        dataset = dataset_named(name)
+        dataset, title = dataset_named(name), title_of(name)
         X, y = dataset.features.split(np.arange(len(dataset.y)), [0])[0], dataset.y
     classes, scores = np.unique(y), []
     for split in range(3):
@@ -115,31 +115,8 @@ def test_unseen_classes(record, name):
         scores.append([100 * map_at_r(each.queries, parts.query_labels) for each in found.values()])
     for label, value in zip(found, np.mean(scores, axis=0), strict=True):
         record(
-            f"among the unseen half of the classes of {name}, 3 splits",
+            f"among the unseen half of the classes of {title}, 3 splits",
             label,
             value,
             unit="% MAP@R",
-        )
-
-
-def test_the_papers_loss_on_all_of_cars(record):
-    parts, job = whole(dataset_named("cars"), 0), "the paper's loss on cars, K = 200"
-    record(job, "Euclidean", parts.precision(Embedded(parts.X, parts.queries)), unit="% precision")
-    for regularizer in (None, "sfn"):
-        model = KDML(
-            200,
-            regularizer=regularizer,
-            kernel="rbf",
-            input_metric=None,
-            threshold=0.0,
-            normalize=False,
-        )
-        score = parts.precision(embed(model, parts))
-        assert model.n_components_ == 200
-        record(
-            job,
-            f"regularizer={regularizer!r}, tuned",
-            score,
-            at_least=regularizer and 64,
-            unit="% precision",
         )

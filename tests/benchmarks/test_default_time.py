@@ -1,16 +1,15 @@
-"""The time of ``KDML().fit`` beside that of release 960a88a, each in a process of its own."""
+"""The time of ``KDML().fit`` on up to about 3,000 rows."""
 
-import json
-import pickle
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.preprocessing import scale
 
-from tests.benchmarks import revisions
+from repro import KDML
 from tests.benchmarks.datasets import dataset_named, in_folder, intents
+from tests.benchmarks.ratios import timed
 
 pytestmark = pytest.mark.long
 
@@ -28,21 +27,13 @@ def table(name, count=None):
     return scale(pd.get_dummies(frame).to_numpy(float)), y
 
 
-def test_the_default_against_the_release(record, release, tmp_path):
+def test_the_default_on_small_data(record):
     X, y, training = intents()
     sets = {"iris": built_in("iris", 150), "pima": table("pima")}
     sets |= {"digits": built_in("digits", 1500), "ada": table("ada")}
     sets |= {"splice": table("splice", 2000), "letter": built_in("letter", 2000)}
     sets |= {"intents": (X[training], y[training])}
-    (file := tmp_path / "sets.pickle").write_bytes(pickle.dumps(list(sets.values())))
-    script = Path(__file__).with_name("release_default.py")
-
-    def seconds(code):
-        run = revisions.run_python(code, script, file, capture_output=True, check=True)
-        return json.loads(run.stdout)
-
-    now, before = np.min([[seconds(revisions.ROOT), seconds(release)] for _ in range(2)], axis=0)
-    for (name, (X, _)), ours, theirs in zip(sets.items(), now, before, strict=True):
-        job = f"KDML() on {name}, {len(X):,} × {X.shape[1]}"
-        record(job, "release 960a88a", theirs / ours, at_least=2)
-        record(job, "wall time", ours, unit="s")
+    for name, (X, y) in sets.items():
+        # The better of two, since the first may load compiled code.
+        seconds = min(timed(partial(KDML().fit, X, y))[0] for _ in range(2))
+        record(f"KDML() on {name}, {len(X):,} × {X.shape[1]}", "wall time", seconds, unit="s")

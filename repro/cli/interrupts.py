@@ -1,4 +1,4 @@
-"""Making Ctrl-C count, even where a library swallows the exception."""
+"""Making Ctrl-C and SIGTERM unwind the command, even where a library swallows the exception."""
 
 import os
 import signal
@@ -7,42 +7,44 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-STATUS = 130
-_pressed = False
+_ENDING = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+_received: list[int] = []
+
+
+def take_status() -> int:
+    """What a shell would report had the signal killed the command. The signal is then forgotten."""
+    number = _received[0] if _received else signal.SIGINT
+    _received.clear()
+    return 128 + number
 
 
 @contextmanager
 def watched() -> Iterator[None]:
-    global _pressed
-    handler, hook = signal.getsignal(signal.SIGINT), sys.unraisablehook
-
     def note(number: int, frame: Any) -> None:
-        global _pressed
-        _pressed = True
+        _received.append(number)
         raise KeyboardInterrupt
 
     def on_unraisable(event: Any) -> None:
         # It cannot leave a callback from C, such as the compiler's, whose work is now half done.
         if issubclass(event.exc_type, KeyboardInterrupt):
             os.write(2, b"\nError: interrupted\n")
-            os._exit(STATUS)
+            os._exit(take_status())
         hook(event)
 
-    if handler is not signal.default_int_handler:  # as in a background job, which ignores it
-        yield
-        return
-    signal.signal(signal.SIGINT, note)
-    sys.unraisablehook = on_unraisable
+    # A signal that is ignored, as in a background job or under nohup, stays ignored.
+    usual = signal.SIG_DFL, signal.default_int_handler
+    handlers = {n: signal.signal(n, note) for n in _ENDING if signal.getsignal(n) in usual}
+    hook, sys.unraisablehook = sys.unraisablehook, on_unraisable
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
-        sys.unraisablehook, pressed, _pressed = hook, _pressed, False
-        if pressed:  # whatever a library turned it into
-            raise KeyboardInterrupt
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        sys.unraisablehook = hook
+        stop_if_interrupted()  # whatever a library turned it into
 
 
 def stop_if_interrupted() -> None:
     """Call this before a file is replaced."""
-    if _pressed:
+    if _received:
         raise KeyboardInterrupt

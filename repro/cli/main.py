@@ -97,7 +97,7 @@ def main() -> None:
         status = error.exit_code
     except (click.Abort, KeyboardInterrupt):
         _one_line("Error", "interrupted")
-        status = interrupts.STATUS
+        status = interrupts.take_status()
     except (ValueError, OSError, MemoryError, ImportError) as error:
         _one_line("Error", str(error) or type(error).__name__)
         status = 1

@@ -1,6 +1,8 @@
 """transform, predict and neighbors on a file of several pieces."""
 
 import io
+import os
+import signal
 import sys
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from repro import KDML
 from repro.files import pieces
 from tests.cli.shell import COLUMNS, NEW, SETTINGS, TRAIN
 
@@ -62,3 +65,23 @@ def test_a_matrix_and_its_labels_give_what_the_table_gives(repro):
     assert repro("transform m.npz new.npy -o z.npy") == 0
     embedding = repro.table("transform model.npz new.csv")[["z1", "z2"]]
     np.testing.assert_allclose(np.load("z.npy"), embedding, atol=1e-4)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_in_the_last_piece_leaves_no_file(repro, tmp_path, monkeypatch, name):
+    number, embed = getattr(signal, name), KDML.transform
+
+    def transform(self, X):
+        if len(X) == 1:
+            signal.raise_signal(number)
+        return embed(self, X)
+
+    monkeypatch.setattr(pieces, "MOST_ROWS", 4)
+    monkeypatch.setattr(KDML, "transform", transform)
+    before, handler = set(tmp_path.iterdir()), signal.signal(number, signal.SIG_DFL)
+    try:
+        assert repro("predict model.npz new.csv -o out.csv") == 128 + number
+    finally:
+        signal.signal(number, handler)
+    assert set(tmp_path.iterdir()) == before

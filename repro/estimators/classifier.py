@@ -1,6 +1,5 @@
 """A classifier on a learned metric."""
 
-from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -8,13 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from repro.core.answers.classes import ClassRule
-from repro.core.answers.known import Rows
 from repro.core.answers.values import LabelRule
 from repro.core.features.kernels import dense
-from repro.core.labels import shared_codes
 from repro.estimators.predictor import Predictor
 from repro.estimators.supervision import read_labels
 
@@ -45,6 +43,12 @@ class KDMLClassifier(ClassifierMixin, Predictor):
     held_out_score_ : float or None
         The accuracy, or with several labels the micro-F1, on held-out training rows. The settings
         were chosen on the same rows, so it is a little high. None if there were too few rows.
+    baseline_score_ : float or None
+        The same score of the best constant answer.
+    stages_ : tuple of str
+        The stages that the metric kept.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share in the metric.
     n_components_ : int
         The width of the embedding.
     embedding_ : ndarray of shape (n_known, n_components)
@@ -96,10 +100,9 @@ class KDMLClassifier(ClassifierMixin, Predictor):
         self : object
             The fitted model.
         """
-        several = _has_several_labels(y)
-        kind, rule = ("multilabel", LabelRule) if several else ("classes", ClassRule)
-        labels, classes = self._fit(X, y, kind, groups, sample_weight, rule)
-        self.classes_ = np.arange(labels.shape[1]) if several else classes
+        rule = LabelRule if _has_several_labels(y) else ClassRule
+        labels, classes = self._fit(X, y, groups, sample_weight, rule)
+        self.classes_ = np.arange(labels.shape[1]) if classes is None else classes
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -116,9 +119,7 @@ class KDMLClassifier(ClassifierMixin, Predictor):
             Classes, or a matrix of 0 and 1.
         """
         chances = self.predict_proba(X)
-        if isinstance(self.rule_, LabelRule):
-            return (chances > 0.5).astype(int)
-        return self.classes_[chances.argmax(axis=1)]
+        return self.rule_.decided(chances, self.classes_)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The probability of each class, given that the row is of one of them.
@@ -133,7 +134,24 @@ class KDMLClassifier(ClassifierMixin, Predictor):
         probabilities : ndarray of shape (n_rows, n_classes)
             In the order of ``classes_``. With several labels a row, they need not add up to 1.
         """
-        return self._answer(X, "probabilities")
+        return self._answer(X, "answers")
+
+    # scikit-learn's scorers take ``predict_proba`` of two labels for that of two classes.
+    @available_if(lambda self: hasattr(self.rule_, "log_odds"))
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """After a fit with several labels a row: the log-odds of each.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            The rows.
+
+        Returns
+        -------
+        log_odds : ndarray of shape (n_rows, n_labels)
+            Positive for the labels that ``predict`` gives.
+        """
+        return self._answer(X, "log_odds")
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """How like the known rows each row is. A low score means "none of these".
@@ -167,7 +185,7 @@ class KDMLClassifier(ClassifierMixin, Predictor):
         check_is_fitted(self)
         if not isinstance(share, Real) or not 0 <= float(share) < 1:
             raise ValueError(f"share must be at least 0 and below 1, such as 0.05, not {share!r}")
-        return float(np.quantile(self.rule_.held_out_scores, share)) if share else -np.inf
+        return self.rule_.outliers.threshold(share) if share else -np.inf
 
     def add(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Take in more rows, also of new classes. The metric and the calibration stay as they are.
@@ -188,22 +206,16 @@ class KDMLClassifier(ClassifierMixin, Predictor):
             The same model.
         """
         check_is_fitted(self)
-        several = isinstance(self.rule_, LabelRule)
-        labels, _ = read_labels(self, y, "multilabel" if several else "classes")
-        self._add(X, labels, sample_weight, self._with_labels if several else self._with_classes)
+        labels = read_labels(self, y, self.rule_.kind)[0]
+        rows, weights = self._to_add(X, labels, sample_weight)
+        rule, classes, codes = self.rule_.widened(self.classes_, labels[weights > 0])
+        self._add(rule, rows, codes, weights)
+        self.classes_ = classes
         return self
 
-    def _with_labels(self, more: Rows) -> LabelRule:
-        if (count := more.labels.shape[1]) < len(self.classes_):
-            raise ValueError(f"y has {count} columns, but the model {len(self.classes_)} labels")
-        rule, self.classes_ = self.rule_.extended(more), np.arange(count)
-        return rule
-
-    def _with_classes(self, more: Rows) -> ClassRule:
-        classes, places, codes = _merged(self.classes_, more.labels)
-        rule = self.rule_.renumbered(places, len(classes)).extended(replace(more, labels=codes))
-        self.classes_ = classes
-        return rule
+    @property
+    def _n_outputs(self) -> int:
+        return len(self.classes_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -221,21 +233,3 @@ def _has_several_labels(y: Any) -> bool:
             "such as scikit-learn's MultiLabelBinarizer makes"
         )
     return several
-
-
-def _merged(classes: np.ndarray, labels: np.ndarray) -> tuple[Any, ...]:
-    """All the classes, sorted, and the places in them of the earlier ones and of the labels."""
-    if labels.dtype.kind == "f" and np.any(labels % 1):
-        raise ValueError("Unknown label type: y is continuous, but class labels are needed")
-    try:
-        codes = shared_codes(labels, len(labels), classes, len(classes))[0]
-    except ValueError:
-        raise ValueError(
-            f"y has labels such as {labels[:1].tolist()[0]!r}, which cannot be compared with the "
-            f"model's, such as {classes[:1].tolist()[0]!r}"
-        ) from None
-    new = codes == len(classes)
-    joined = np.concatenate([classes, labels[new]]) if new.any() else classes
-    merged, places = np.unique(joined, return_inverse=True)
-    codes[new] = len(classes) + np.arange(new.sum())
-    return merged, places[: len(classes)], places[codes]

@@ -1,7 +1,5 @@
 """What ``KDMLClassifier`` and ``KDMLRegressor`` share: a metric, and the rows that it searches."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,29 +8,22 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clon
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from repro.core.answers.known import Rows, Trial
-from repro.core.auto.held_out import HeldOut
-from repro.core.auto.training import Training
+from repro.core.answers import trials
+from repro.core.answers.known import Known, Queries
 from repro.core.features.kernels import Matrix
 from repro.core.gallery import Gallery
-from repro.core.sampling import fold
-from repro.core.targets.base import SEARCH_ROWS
-from repro.core.targets.classes import Classes
-from repro.estimators.base import _ROWS, COUNT, Estimator, Rule, _canonical
+from repro.estimators.base import _ROWS, COUNT, DISAGREE, Estimator, Rule, _canonical, refuse_text
 from repro.estimators.kdml import KDML
 from repro.estimators.supervision import labelled_training, read_labels, read_weights
-from repro.ops._threads import blas_threads, thread_count
-
-MOST_KNOWN = 20_000  # training rows that answers are drawn from
-_MOST_FOR_FOLDS = 2 * SEARCH_ROWS  # beyond, the search's sample says too little of the whole fit
-_MOST_HELD_OUT = 2000
-_FEW_FOLDS = 20
+from repro.ops._threads import blas_threads
 
 
 class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    # Under metadata routing, the weights that a search gives to ``fit`` also weigh its score.
+    __metadata_request__score: ClassVar = {"sample_weight": True}
     _state: ClassVar[tuple[str, ...]] = (
-        *("n_features_in_", "feature_names_in_", "metric_", "n_components_"),
-        *("embedding_", "indices_", "n_samples_seen_", "held_out_score_", "rule_"),
+        *("n_features_in_", "feature_names_in_", "metric_", "n_components_", "embedding_"),
+        *("indices_", "n_samples_seen_", "held_out_score_", "baseline_score_", "rule_"),
     )
     _rules: ClassVar = {
         "metric": Rule("a KDML or None", lambda value: value is None or isinstance(value, KDML))
@@ -42,7 +33,8 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     indices_: np.ndarray
     n_samples_seen_: int
     held_out_score_: float | None
-    rule_: Any
+    baseline_score_: float | None
+    rule_: Any  # an ``AnswerRule``
 
     def __init__(
         self,
@@ -103,36 +95,43 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         distances, found = gallery.nearest(self.metric_._embed(rows), int(n_neighbors))
         return (distances, gallery.ids[found]) if return_distance else gallery.ids[found]
 
-    def _fit(self, X: ArrayLike, y: Any, kind: str, groups: Any, weights: Any, rule: Any) -> tuple:
+    @property
+    def stages_(self) -> tuple[str, ...]:
+        """The metric's."""
+        return self.metric_.stages_
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The metric's."""
+        return self.metric_.feature_importances_
+
+    def _fit(self, X: ArrayLike, y: Any, groups: Any, weights: Any, rule: Any) -> tuple:
         """Returns the labels as they were read, and their classes if they have such."""
         self._check_settings()
+        refuse_text(self, X)
         rows = _canonical(validate_data(self, X, ensure_min_samples=2, **_ROWS))
-        labels, metric = read_labels(self, y, kind)[0], self._new_metric(kind)
-        training, classes = labelled_training(rows, labels, kind, groups, weights, _given(metric))
-        distinct, rng = training.merged(), metric._generator()
-        if metric.validation == "rows" and len(distinct.rows) <= _MOST_FOR_FOLDS:
-            folds = metric._fit_and_hold_out(rows, labels, groups, weights)
-        else:
-            folds = _fit_twice(metric, rows, labels, groups, distinct, rng)
-        self.metric_, self.n_components_ = metric, metric.n_components_
-        self.indices_, self.n_samples_seen_ = training.rows, rows.shape[0]
-        self.embedding_ = metric._embed(rows)[training.rows]
+        labels, metric = read_labels(self, y, rule.kind)[0], self._new_metric(rule.kind)
+        given = _precomputed(metric)
+        training, classes = labelled_training(rows, labels, rule.kind, groups, weights, given)
+        folds = metric._fit_and_hold_out(rows, labels, groups, weights)
 
-        places, own = distinct.rows, distinct.target.weights
-        Z, theirs = self.embedding_[np.searchsorted(self.indices_, places)], labels[places]
-        known = Rows(
-            Z,
-            self._inputs(Z, distinct.X),
-            theirs.reshape(len(Z), -1).astype(float)
-            if classes is None
-            else np.searchsorted(classes, theirs),
-            np.ones(len(Z)) if own is None else own.astype(float),
-        )
-        trials = [piece for each in folds for piece in self._trial(known, places, each).pieces()]
-        with blas_threads(thread_count(self.n_jobs)):
-            known = known.take(_sample(known.labels, rng))
-            self.rule_, score = rule.fit(known, trials or _stand_ins(known))
-        self.held_out_score_ = score if trials else None
+        present, rng, n_jobs = training.rows, metric._generator(), metric.n_jobs
+        rows = rows if len(present) == len(labels) else rows[present]
+        Z, own = metric._embed(rows), read_weights(weights, len(labels))
+        own = np.ones(len(Z)) if own is None else own[present]
+        with blas_threads(1):
+            # A precomputed kernel's rows are as long as they are many, so they serve only if few.
+            spaces = Queries(Z, Z if given and folds else rows, n_jobs)
+            known = Known.fit(spaces, rule.coded(labels[present], classes), own, rng)
+            if folds:
+                tried = [trials.of_fold(known, each, present, rng, n_jobs) for each in folds]
+            else:
+                leaders = training.leaders(np.arange(len(Z)))
+                tried = trials.stand_ins(known, leaders, rule.classes_of(known.labels), rng, n_jobs)
+            self.rule_, scores = rule.fit(known, tried, unseen=bool(folds))
+        self.held_out_score_, self.baseline_score_ = scores if folds else (None, None)
+        self.metric_, self.n_components_ = metric, metric.n_components_
+        self.embedding_, self.indices_, self.n_samples_seen_ = Z, present, len(labels)
         return labels, classes
 
     def _new_metric(self, kind: str) -> KDML:
@@ -143,41 +142,54 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         given["verbose"] = self.verbose or None
         return metric.set_params(target=kind, **{k: v for k, v in given.items() if v is not None})
 
-    def _trial(self, known: Rows, places: np.ndarray, split: HeldOut) -> Trial:
-        sides = []
-        for rows, Z in (split.fitted, split.gallery), (split.held_out, split.queries):
-            first = np.isin(rows, places)  # and not a copy, which its first stands for
-            side = known.take(np.searchsorted(places, rows[first]))
-            sides.append(
-                replace(side, embedding=Z[first], inputs=self._inputs(Z[first], side.inputs))
-            )
-        return Trial(*sides)
-
-    def _inputs(self, Z: np.ndarray, X: Matrix) -> Matrix:
-        """A precomputed kernel has no input to measure in, so the embedding stands in."""
-        return Z if _given(self.metric_) else X
+    def _queries(self, rows: Matrix) -> Queries:
+        return self.rule_.known.queries(self.metric_._embed(rows), rows, self.metric_.n_jobs)
 
     def _answer(self, X: ArrayLike, method: str) -> np.ndarray:
         rows = self._check_new(X)
-        Z, answer = self.metric_._embed(rows), getattr(self.rule_, method)
-        with blas_threads(thread_count(self.n_jobs)):
-            return self.rule_.known.in_pieces(answer, Z, self._inputs(Z, rows))
+        answer, cuts = getattr(self.rule_, method), self.rule_.pieces(rows.shape[0])
+        with blas_threads(1):
+            if len(cuts) == 1:
+                return answer(self._queries(rows))
+            return np.concatenate([answer(self._queries(rows[cut])) for cut in cuts])
 
-    def _add(self, X: ArrayLike, labels: np.ndarray, weights: Any, extend: Callable) -> None:
-        """``extend`` takes the rows that have weight, and returns the new rule."""
+    def _to_add(self, X: ArrayLike, labels: np.ndarray, given: Any) -> tuple[Matrix, np.ndarray]:
         rows = self._check_new(X)
         check_consistent_length(rows, labels)
-        given = read_weights(weights, rows.shape[0])
-        weights = np.ones(rows.shape[0]) if given is None else given
-        Z, present = self.metric_._embed(rows), np.flatnonzero(weights)
-        self.rule_ = extend(Rows(Z, self._inputs(Z, rows), labels, weights).take(present))
-        self.embedding_ = np.vstack([self.embedding_, Z[present]])
+        weights = read_weights(given, len(labels))
+        return rows, np.ones(len(labels)) if weights is None else weights
+
+    def _add(self, rule: Any, rows: Matrix, labels: np.ndarray, weights: np.ndarray) -> None:
+        """``labels`` are as the ``rule`` holds them, for the rows that have weight."""
+        present = np.flatnonzero(weights)
+        more, shared = self._queries(rows[present]), self.embedding_ is rule.known.embedding
+        with blas_threads(1):
+            self.rule_ = rule.extended(more, labels, weights[present])
+        self.embedding_ = (
+            self.rule_.known.embedding if shared else np.vstack([self.embedding_, more.embedding])
+        )
         self.indices_ = np.r_[self.indices_, self.n_samples_seen_ + present]
-        self.n_samples_seen_ += rows.shape[0]
+        self.n_samples_seen_ += len(weights)
 
     def _check_new(self, X: ArrayLike) -> Matrix:
         check_is_fitted(self)
+        refuse_text(self, X)
         return _canonical(validate_data(self, X, reset=False, **_ROWS))
+
+    def _check_state(self) -> None:
+        """Raise ``ValueError`` if the arrays of a loaded model do not belong together."""
+        if not (
+            self.embedding_.shape == (*self.indices_.shape, self.n_components_)
+            and self.metric_.n_features_in_ == self.n_features_in_
+            and self.rule_.known.check(self.n_components_, self.n_features_in_)
+            and self.rule_.check()
+            and self.rule_.n_outputs == self._n_outputs
+        ):
+            raise ValueError(DISAGREE)
+
+    @property
+    def _n_outputs(self) -> int:
+        raise NotImplementedError
 
     @property
     def _n_features_out(self) -> int:
@@ -189,47 +201,10 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = _given(self.metric)
+        tags.input_tags.pairwise = _precomputed(self.metric)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
-def _given(metric: Any) -> bool:
+def _precomputed(metric: Any) -> bool:
     return getattr(metric, "kernel", None) == "precomputed"
-
-
-def _fit_twice(
-    metric: KDML, X: Matrix, y: np.ndarray, groups: Any, rows: Training, rng: np.random.Generator
-) -> list[HeldOut]:
-    """Fit ``metric`` without some of the ``rows``, embed those, and fit on with all of them."""
-    places, masses = rows.rows, rows.target.weights
-    weights = np.bincount(places, masses, X.shape[0]).astype(float)
-    first, follows = np.unique(rows.leaders(np.arange(len(places))), return_inverse=True)
-    strata = rows.target.labels if isinstance(rows.target, Classes) else 0 * places
-    parts = max(5, len(places) // _MOST_HELD_OUT)
-    held = np.isin(follows, fold(strata[first], 0, min(parts, len(first)), rng)[1])
-    if held.all():  # copies tie all groups together
-        metric.fit(X, y, groups, weights)
-        return []
-    metric.fit(X, y, groups, weights * ~np.isin(np.arange(len(weights)), places[held]))
-    sides = places[~held][_sample(strata[~held], rng)], rng.permutation(places[held])[:SEARCH_ROWS]
-    split = HeldOut(*sides, *(metric._embed(X[side]) for side in sides))
-    metric.set_params(warm_start=True).fit(X, y, groups, weights).set_params(warm_start=False)
-    return [split]
-
-
-def _sample(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """At most about ``MOST_KNOWN`` rows, among which is every class."""
-    rows = rng.permutation(len(labels))[:MOST_KNOWN]
-    if labels.ndim == 1:
-        rows = np.r_[rows, np.unique(labels, return_index=True)[1]]
-    return np.unique(rows)
-
-
-def _stand_ins(known: Rows) -> list[Trial]:
-    """Where rows are too few to hold out from the metric, they are held out from the rule alone."""
-    turns = np.arange(len(known)) % _FEW_FOLDS
-    trials = [Trial(known.take(turns != n), known.take(turns == n)) for n in np.unique(turns)]
-    if known.labels.ndim == 1:
-        trials = [each for each in trials if np.isin(each.asked.labels, each.known.labels).any()]
-    return trials or [Trial(known, known)]

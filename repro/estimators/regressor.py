@@ -1,5 +1,6 @@
 """A regressor on a learned metric."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -36,6 +37,12 @@ class KDMLRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     held_out_score_ : float or None
         R² on held-out training rows. The settings were chosen on the same rows, so it is a little
         high. None if there were too few rows.
+    baseline_score_ : float or None
+        The same score of the best constant answer.
+    stages_ : tuple of str
+        The stages that the metric kept.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share in the metric.
     n_components_ : int
         The width of the embedding.
     embedding_ : ndarray of shape (n_known, n_components)
@@ -83,7 +90,7 @@ class KDMLRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         self : object
             The fitted model.
         """
-        values, _ = self._fit(X, y, "continuous", groups, sample_weight, ValueRule)
+        values, _ = self._fit(X, y, groups, sample_weight, ValueRule)
         self.output_shape_ = values.shape[1:]
         return self
 
@@ -100,10 +107,10 @@ class KDMLRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         y : ndarray of shape (n_rows,) or (n_rows, n_outputs)
             Shaped as ``y`` was in ``fit``.
         """
-        return self._answer(X, "values").reshape(-1, *self.output_shape_)
+        return self._answer(X, "answers").reshape(-1, *self.output_shape_)
 
     def add(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Take in more rows. The metric and the blend stay as they are.
+        """Take in more rows, which change only the answers to rows that they are most like.
 
         Parameters
         ----------
@@ -120,9 +127,13 @@ class KDMLRegressor(MultiOutputMixin, RegressorMixin, Predictor):
             The same model.
         """
         check_is_fitted(self)
-        values = read_labels(self, y, "continuous")[0]
-        values, count = values.reshape(len(values), -1), self.rule_.known.labels.shape[1]
-        if values.shape[1] != count:
-            raise ValueError(f"y has {values.shape[1]} columns, but the model {count} outputs")
-        self._add(X, values, sample_weight, self.rule_.extended)
+        values = ValueRule.coded(read_labels(self, y, ValueRule.kind)[0], None)
+        if (count := values.shape[1]) != self._n_outputs:
+            raise ValueError(f"y has {count} columns, but the model {self._n_outputs} outputs")
+        rows, weights = self._to_add(X, values, sample_weight)
+        self._add(self.rule_, rows, values[weights > 0], weights)
         return self
+
+    @property
+    def _n_outputs(self) -> int:
+        return math.prod(self.output_shape_)

@@ -16,7 +16,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from repro import KDML, KDMLClassifier, KDMLRegressor, load, save
 from repro.core.targets import base
-from repro.estimators import predictor
 from repro.models.persistence.model_file import read_model, write_model
 
 QUICK = KDML(4, gamma=0.1, threshold=2.0, normalize=False, regularizer=None, max_iter=2)
@@ -213,27 +212,10 @@ def test_a_metric_for_unseen_classes_is_calibrated_on_known_ones():
     assert log_loss(truth, model.predict_proba(rows)) < 0.1
 
 
-def test_many_rows_are_calibrated_on_a_slice_that_keeps_groups_whole(monkeypatch):
-    monkeypatch.setattr(predictor, "_MOST_FOR_FOLDS", 100)
-    rng, people = np.random.default_rng(0), np.arange(400) // 2
-    rows = rng.normal(size=(200, 5))[people] + 0.01 * rng.normal(size=(400, 5))
-    model = classifier(rows, people % 2, groups=people)
-    assert model.held_out_score_ < 0.7 < classifier(rows, people % 2).held_out_score_
-    assert (model.metric_.feature_map_.width, model.metric_.warm_start) == (400, False)
-
-
 def test_a_precomputed_kernel():
     rows, truth = sample(60, seed=1)
     model = KDMLClassifier(KDML(kernel="precomputed")).fit(rbf_kernel(X, gamma=0.05), y)
     assert model.score(rbf_kernel(rows, X, gamma=0.05), truth) > 0.95
-
-
-def test_a_sample_of_many_rows_keeps_every_class(monkeypatch):
-    monkeypatch.setattr(predictor, "MOST_KNOWN", 20)
-    model = classifier(np.vstack([X, CENTRES[3:]]), np.r_[y, 3, 4])
-    assert len(model.rule_.known) <= 25
-    assert model.predict_proba(CENTRES).all()
-    assert len(model.embedding_) == 92
 
 
 FRAME = pd.DataFrame(X, columns=list("abcde"))

@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_softmax
+from scipy.linalg import cholesky, solve_triangular
+from scipy.optimize import lsq_linear
+from scipy.special import expit
 
-# The deviations of Gaussian priors: on a slope, for evidence of unit spread, and on an offset.
-_SLOPE, _OFFSET = 1.5, 0.3
+# The deviations of Gaussian priors: on a slope, for evidence of unit spread, on an offset that all
+# columns share, and on each one's own.
+_SLOPE, _COMMON, _OFFSET = 1.5, 10, 0.3
+_STEPS, _TOLERANCE = 50, 1e-6  # in nats of the whole sample
 
 
 @dataclass(frozen=True)
@@ -28,41 +31,101 @@ class Calibration:
         evidence: np.ndarray,
         truth: np.ndarray,
         weights: np.ndarray,
+        draws: float,
         *,
         exclusive: bool,
         offsets: bool = True,
     ) -> Self:
         """``truth`` is 1 or 0 for each row and column, or NaN where that was no possible answer.
 
-        ``exclusive`` columns share a softmax, and others have a sigmoid each. No slope is
-        negative, since each kind of evidence speaks for its column.
+        The rows weigh as ``draws`` independent ones against the priors. ``exclusive`` columns share
+        a softmax, and others have a sigmoid each. No slope is negative, since each kind of evidence
+        speaks for its column.
         """
-        possible, truth = ~np.isnan(truth), np.nan_to_num(truth)
-        centres = evidence.mean(axis=2 if exclusive else (1, 2), keepdims=True, where=possible)
+        possible, kinds = ~np.isnan(truth), len(evidence)
+        axes = 2 if exclusive else (1, 2)
+        centres = (evidence * possible).sum(axes, keepdims=True) / possible[None].sum(
+            axes, keepdims=True
+        )
         centred = (evidence - centres) * possible
-        spreads = np.sqrt(np.sum(centred**2, axis=(1, 2)) / possible.sum())
+        spreads = np.sqrt(np.einsum("knc,knc->k", centred, centred) / possible.sum())
         spreads[spreads < 1e-9] = np.inf
-        centred /= spreads[:, None, None]
-        kinds, shares = len(evidence), weights[:, None] / weights.sum()
-        # The slopes, an offset that all columns share, and one for each.
-        widths = np.repeat([_SLOPE, 10, _OFFSET * offsets], [kinds, 1, truth.shape[1]])
+        centred *= (_SLOPE / spreads)[:, None, None]
+        if not exclusive:
+            centred = np.concatenate([centred, np.full((1, *truth.shape), _COMMON)])
+        weights = weights * (draws / weights.sum())
+        fit = _Likelihood(centred, truth, weights, _OFFSET * offsets, exclusive)
+        found, own = fit.maximum(kinds)
+        slopes = found[:kinds] * _SLOPE / spreads
+        return cls(
+            slopes, own if exclusive else own + _COMMON * found[-1] - slopes @ centres.ravel()
+        )
 
-        def objective(free: np.ndarray) -> tuple[float, np.ndarray]:
-            slopes, (common,), own = np.split(free * widths, [kinds, kinds + 1])
-            logits = np.tensordot(slopes, centred, 1) + common + own
-            if exclusive:
-                logs = log_softmax(np.where(possible, logits, -np.inf), axis=1)
-                losses, chances = -truth * np.where(possible, logs, 0), np.exp(logs)
-            else:
-                losses, chances = np.logaddexp(0, logits) - truth * logits, expit(logits)
-            errors = shares * (chances - truth)
-            gradient = np.r_[np.tensordot(centred, errors, 2), errors.sum(), errors.sum(axis=0)]
-            value = np.sum(shares * losses) + free @ free / (2 * len(truth))
-            return value, widths * gradient + free / len(truth)
 
-        bounds = [(0, None)] * kinds + [(None, None)] * (len(widths) - kinds)
-        options = {"ftol": 1e-12, "gtol": 1e-7, "maxiter": 300}
-        found = minimize(objective, 0 * widths, jac=True, bounds=bounds, options=options).x
-        slopes, (common,), own = np.split(found * widths, [kinds, kinds + 1])
-        slopes /= spreads
-        return cls(slopes, own if exclusive else own + common - slopes @ centres.ravel())
+class _Likelihood:
+    """Of logits ``Σ slope · evidence + width · offsets``, with standard normal priors on both."""
+
+    def __init__(
+        self,
+        evidence: np.ndarray,
+        truth: np.ndarray,
+        weights: np.ndarray,
+        width: float,
+        exclusive: bool,
+    ) -> None:
+        self._evidence, self._weights = evidence, weights[:, None]
+        self._width, self._exclusive = width, exclusive
+        self._barred = np.where(np.isnan(truth), -np.inf, 0)
+        observed = self._weights * np.nan_to_num(truth)
+        self._observed = np.r_[np.tensordot(evidence, observed, 2), width * observed.sum(axis=0)]
+
+    def maximum(self, n_bounded: int) -> tuple[np.ndarray, np.ndarray]:
+        """The slopes, of which the first are at least 0, and the offsets: by Newton's method."""
+        kinds, point = len(self._evidence), np.zeros(len(self._observed))
+        least = np.where(np.arange(kinds) < n_bounded, 0, -np.inf)
+        loss, chances = self._at(point)
+        for _ in range(_STEPS):
+            gradient, hessian = self._derivatives(point, chances)
+            # The offsets are free, so the bounds bear only on the small problem that they leave.
+            order = np.roll(np.arange(len(point)), -kinds)
+            factor = cholesky(hessian[np.ix_(order, order)])
+            pull = -solve_triangular(factor, gradient[order], trans="T")
+            corner, bounds = factor[-kinds:, -kinds:], (least - point[:kinds], np.inf)
+            pull[-kinds:] = corner @ (own := lsq_linear(corner, pull[-kinds:], bounds, "bvls").x)
+            step = np.r_[own, solve_triangular(factor, pull)[:-kinds]]
+            if (gain := -gradient @ step) < _TOLERANCE:
+                break
+            while (trial := self._at(point + step))[0] > loss - 0.1 * gain and gain > _TOLERANCE:
+                step, gain = step / 2, gain / 2
+            point, (loss, chances) = point + step, trial
+        return np.where(point[:kinds] > least + 1e-12, point[:kinds], least), self._width * point[
+            kinds:
+        ]
+
+    def _at(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """The negative log-posterior, and the probabilities."""
+        slopes, offsets = np.split(point, [len(self._evidence)])
+        logits = np.tensordot(slopes, self._evidence, 1) + self._width * offsets + self._barred
+        if self._exclusive:
+            tops = logits.max(axis=1, keepdims=True)
+            chances = np.exp(logits - tops)
+            totals = chances.sum(axis=1, keepdims=True)
+            normalisers, chances = tops + np.log(totals), chances / totals
+        else:
+            normalisers, chances = np.logaddexp(0, logits), expit(logits)
+        loss = np.sum(self._weights * normalisers) - point @ self._observed + point @ point / 2
+        return float(loss), chances
+
+    def _derivatives(self, point: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        evidence, width, expected = self._evidence, self._width, self._weights * chances
+        gradient = np.r_[np.tensordot(evidence, expected, 2), width * expected.sum(axis=0)]
+        curved = expected if self._exclusive else expected * (1 - chances)
+        weighted = evidence * curved
+        across = width * weighted.sum(axis=1)
+        slopes = weighted.reshape(len(evidence), -1) @ evidence.reshape(len(evidence), -1).T
+        hessian = np.block([[slopes, across], [across.T, np.diag(width**2 * curved.sum(axis=0))]])
+        if self._exclusive:
+            means = np.hstack([np.einsum("knc,nc->nk", evidence, chances), width * chances])
+            means *= np.sqrt(self._weights)
+            hessian -= means.T @ means
+        return gradient - self._observed + point, hessian + np.eye(len(point))

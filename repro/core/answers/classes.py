@@ -2,140 +2,243 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from repro.core.answers.calibration import Calibration
-from repro.core.answers.known import Rows, Trial, squared_distances
-from repro.core.answers.strangeness import Strangeness
-from repro.core.features.kernels import Matrix
+from repro.core.answers.index import Index
+from repro.core.answers.known import EMBEDDING, INPUT, SPACES, Known, Queries
+from repro.core.answers.outliers import OutlierScore
+from repro.core.answers.rule import AnswerRule, HeldOutScores
+from repro.core.answers.trials import Trial, pooled
+from repro.core.labels import shared_codes
+from repro.core.metrics import Squares
 
-_PLAIN = slice(2, None)  # the kinds of evidence that need no embedding
-_STRANGE = 0.05  # the share of held-out rows that count as strange
+_LEARNED = slice(2)  # the kinds of evidence that come from the embedding
+_OUTLYING = 0.05  # the share of held-out rows that count as outliers
 # Where the trained classes overlap, nearness says little of them. It still tells of a new class.
 _LEAST_PLAIN = np.array([3.0, 0.0])
 _MOST_SWAY = 3.0  # on the log-odds of an added class, by the embedding
+_UNSURE = 0.2  # the spread of the logits from an embedding that no held-out row vouches for
 
 
-@dataclass(frozen=True)
-class ClassRule:
+class _Classes:
+    """Some of the known rows, by class. A class's centre is that of its ``central`` rows."""
+
+    def __init__(self, known: Known, rows: np.ndarray, central: np.ndarray) -> None:
+        self._known, self._central = known, central
+        keys = (
+            known.copies[rows].astype(np.int64) * (int(known.labels.max()) + 1) + known.labels[rows]
+        )
+        self._rows = rows[np.unique(keys, return_index=True)[1]]
+        self.classes, self._codes = np.unique(known.labels[self._rows], return_inverse=True)
+        self._indexes: dict[int, Index] = {}
+
+    def nearest(self, queries: Queries, space: int) -> np.ndarray:
+        if space not in self._indexes:
+            self._indexes[space] = self._known.index(space, self._rows, self._codes)
+        return self._indexes[space].least(queries[space], queries.n_jobs)
+
+    def squares(self, queries: Queries) -> np.ndarray:
+        return np.array([self.nearest(queries, space) for space in SPACES])
+
+    def evidence(self, queries: Queries, squares: Any, floors: np.ndarray, kind: int) -> np.ndarray:
+        """What speaks for each class. ``squares`` are those to its nearest rows, if at hand.
+
+        A density falls as a power of the distance to the nearest row, hence the logarithms. They
+        also make all classes alike to a row that is far from them all.
+        """
+        space = kind // 2
+        if kind in (1, 2):
+            found = self.nearest(queries, space) if squares is None else squares[space]
+        else:
+            found = self._centres[space](queries[space], queries.n_jobs)
+        return -np.log(found + floors[space]) if kind else -found
+
+    @cached_property
+    def _centres(self) -> list[Squares]:
+        known, rows = self._known, self._central
+        codes, weights = np.searchsorted(self.classes, known.labels[rows]), known.weights[rows]
+        shares = weights / np.bincount(codes, weights)[codes]
+        dtype = np.result_type(known.embedding, known.inputs.dtype)
+        means = csr_matrix((shares, (codes, rows)), (len(self.classes), len(known)))
+        return [Squares(means @ known.embedding), Squares(means.astype(dtype) @ known.inputs)]
+
+
+@dataclass(frozen=True, eq=False)
+class ClassRule(AnswerRule):
     """The embedding decides among the classes that it was trained on, and the input the rest.
 
     Added rows that the embedding does not account for are ``apart``. Each class of those gets the
     probability that the input gives it, and the ``learned`` rule divides what is left.
     """
 
-    _state: ClassVar = ("known", "apart", "strangeness", "held_out_scores", "learned", "plain")
-    known: Rows
+    _state: ClassVar = ("known", "apart", "outliers", "learned", "plain")
+    kind: ClassVar = "classes"
     apart: np.ndarray  # for each known row
-    strangeness: Strangeness
-    held_out_scores: np.ndarray
+    outliers: OutlierScore
     learned: Calibration  # with an offset for every class
     plain: Calibration
 
+    @staticmethod
+    def coded(labels: np.ndarray, classes: Any) -> np.ndarray:
+        return np.searchsorted(classes, labels).astype(np.min_scalar_type(len(classes)))
+
+    @staticmethod
+    def classes_of(labels: np.ndarray) -> np.ndarray:
+        return labels
+
     @classmethod
-    def fit(cls, known: Rows, trials: Sequence[Trial]) -> tuple[Self, float]:
-        """Also the held-out accuracy."""
-        strangeness, scores = Strangeness.fit(trials)
-        classes = np.unique(np.concatenate([each.known.labels for each in trials]))
-        parts = [_held_out_evidence(each, classes, strangeness.floors) for each in trials]
-        evidence = np.concatenate([part[0] for part in parts], axis=1)
-        truth = np.vstack([part[1] for part in parts])
-        weights = np.concatenate([each.asked.weights for each in trials])
+    def fit(cls, known: Known, trials: Sequence[Trial], unseen: bool) -> tuple[Self, HeldOutScores]:
+        """The scores are accuracies. Unless the metric left the rows ``unseen``, it is unsure."""
+        sizes = np.log(np.bincount(known.labels, known.weights))
+        labels, weights, draws = pooled(trials)
+        squares = np.full((len(SPACES), len(labels), len(sizes)), np.inf)
+        ends, sides = np.cumsum([len(trial.labels) for trial in trials]), []
+        for trial, end in zip(trials, ends, strict=True):
+            side = _Classes(trial.known, *[np.flatnonzero(trial.known.weights)] * 2)
+            sides.append((side, cut := slice(end - len(trial.labels), end)))
+            squares[:, cut, side.classes] = side.squares(trial.asked)
+        truth = np.where(np.isfinite(squares[0]), labels[:, None] == np.arange(len(sizes)), np.nan)
         fair = np.nansum(truth, axis=1) > 0  # a row whose class was all held out has no answer
         if not fair.any():
             raise ValueError("no class has rows in two groups, so none can be held out and found")
-        outcomes = truth[fair], weights[fair]
-        plain = Calibration.fit(evidence[_PLAIN, fair], *outcomes, exclusive=True, offsets=False)
-        # The classes' sizes are evidence too. They go into the offsets, so adding rows leaves them.
-        sizes = np.log(np.bincount(known.labels, known.weights))
-        evidence = np.insert(evidence, 0, sizes[classes], axis=0)
-        found = Calibration.fit(evidence[:, fair], *outcomes, exclusive=True)
-        offsets = found.slopes[0] * (sizes - sizes.mean())
-        offsets[classes] += found.offsets
-        learned = Calibration(found.slopes[1:], offsets)
-        plain = Calibration(np.maximum(plain.slopes, _LEAST_PLAIN), np.zeros(1))
-        logits = np.where(np.isnan(truth), -np.inf, found.logits(evidence))
-        right = truth[np.arange(len(truth)), logits.argmax(axis=1)]
-        rule = cls(known, np.zeros(len(known), bool), strangeness, scores, learned, plain)
-        return rule, float(np.average(right, weights=weights))
+        outliers = OutlierScore.fit(trials, squares, labels, unseen)
 
-    def probabilities(self, Z: np.ndarray, X: Matrix) -> np.ndarray:
-        usual, chances = self._usual(), np.zeros((len(Z), len(self.learned.offsets)))
-        classes, evidence = _evidence(usual, Z, X, self.strangeness.floors)
-        learned = replace(self.learned, offsets=self.learned.offsets[classes])
-        chances[:, classes] = softmax(learned.logits(evidence), axis=1)
-        if self.apart.any():
-            added, theirs = _evidence(self.known.take(self.apart), Z, X, self.strangeness.floors)
-            # The further a row lies from the trained classes, the likelier it is of an added one.
-            sway = np.clip(self.strangeness.of(usual, Z, X)[:, :1], -_MOST_SWAY, _MOST_SWAY)
-            rest = logsumexp(self.plain.logits(evidence[_PLAIN]), axis=1, keepdims=True)
-            shares = softmax(np.hstack([rest, self.plain.logits(theirs[_PLAIN]) + sway]), axis=1)
-            chances *= shares[:, :1]
-            chances[:, added] += shares[:, 1:]
+        # The classes' sizes are evidence too. They go into the offsets, so adding rows leaves them.
+        evidence = np.zeros((5, *truth.shape))
+        evidence[4] = sizes
+        for trial, (side, cut) in zip(trials, sides, strict=True):
+            own = squares[:, cut, side.classes]
+            for kind in range(4):
+                evidence[kind][cut, side.classes] = side.evidence(
+                    trial.asked, own, outliers.floors, kind
+                )
+        spread = np.sqrt(np.average(evidence[0].var(axis=1, where=truth >= 0), weights=weights))
+        evidence[_LEARNED] *= unseen
+        outcomes = truth[fair], weights[fair], draws[fair].sum()
+        found = Calibration.fit(evidence[:, fair], *outcomes, exclusive=True)
+        plain = Calibration.fit(evidence[2:4, fair], *outcomes, exclusive=True, offsets=False)
+        answers = np.where(np.isnan(truth), -np.inf, found.logits(evidence)).argmax(axis=1)
+
+        learned = Calibration(
+            found.slopes[:4], found.offsets + found.slopes[4] * (sizes - sizes.mean())
+        )
+        if not unseen and spread > 1e-9:
+            learned.slopes[0] = _UNSURE / spread
+        plain = Calibration(np.maximum(plain.slopes, _LEAST_PLAIN), np.zeros(1))
+        right = (np.average(each == labels, weights=weights) for each in (answers, sizes.argmax()))
+        rule = cls(known, np.zeros(len(known), bool), outliers, learned, plain)
+        return rule, HeldOutScores(*map(float, right))
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.learned.offsets)
+
+    def check(self) -> bool:
+        labels = self.known.labels
+        return (
+            labels.ndim == 1
+            and self.apart.shape == labels.shape
+            and np.array_equal(np.unique(labels), np.arange(self.n_outputs))
+            and self.outliers.radii.shape == (len(SPACES), self.n_outputs)
+        )
+
+    def answers(self, queries: Queries) -> np.ndarray:
+        """Each class's probability."""
+        usual, apart, floors = self._usual, self._apart, self.outliers.floors
+        squares = usual.squares(queries) if apart else None
+        logits = np.tile(self.learned.offsets[usual.classes], (len(queries.embedding), 1))
+        for kind in np.flatnonzero(self.learned.slopes):
+            logits += self.learned.slopes[kind] * usual.evidence(queries, squares, floors, kind)
+        if not apart:
+            return softmax(logits, axis=1)
+
+        rest, added = (
+            self.plain.logits(
+                np.array([side.evidence(queries, own, floors, kind) for kind in (2, 3)])
+            )
+            for side, own in ((usual, squares), (apart, None))
+        )
+        # The further a row lies from the trained classes, the likelier it is of an added one.
+        sway = np.clip(
+            self.outliers.excess(squares, usual.classes)[EMBEDDING], -_MOST_SWAY, _MOST_SWAY
+        )
+        shares = softmax(np.hstack([rest, added + sway[:, None]]), axis=1)
+        trained, theirs = np.split(shares, [len(usual.classes)], axis=1)
+        chances = np.zeros((len(logits), self.n_outputs))
+        chances[:, usual.classes] = softmax(logits, axis=1) * trained.sum(axis=1, keepdims=True)
+        chances[:, apart.classes] += theirs
         return chances
 
-    def scores(self, Z: np.ndarray, X: Matrix) -> np.ndarray:
-        scores = self.strangeness.scores(self._usual(), Z, X)
-        if not self.apart.any():
+    def decided(self, chances: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        return classes[chances.argmax(axis=1)]
+
+    def scores(self, queries: Queries) -> np.ndarray:
+        scores = self.outliers.scores(self._usual.squares(queries), self._usual.classes)
+        if not (apart := self._apart):
             return scores
-        return np.maximum(scores, -self.strangeness.of(self.known.take(self.apart), Z, X)[:, 1])
+        return np.maximum(
+            scores, -self.outliers.excess(apart.squares(queries), apart.classes)[INPUT]
+        )
 
-    def renumbered(self, places: np.ndarray, n_classes: int) -> Self:
-        """With class c as ``places[c]`` of ``n_classes``."""
-        known, offsets = replace(self.known, labels=places[self.known.labels]), np.zeros(n_classes)
-        offsets[places] = self.learned.offsets
-        return replace(self, known=known, learned=replace(self.learned, offsets=offsets))
+    def widened(
+        self, classes: np.ndarray, labels: np.ndarray
+    ) -> tuple[Self, np.ndarray, np.ndarray]:
+        """The rule with room for the new classes among ``labels``, all classes, and the codes."""
+        classes, places, codes = _merged(classes, labels)
+        offsets, radii = np.zeros(len(classes)), np.ones((len(SPACES), len(classes)))
+        offsets[places], radii[:, places] = self.learned.offsets, self.outliers.radii
+        dtype = np.min_scalar_type(len(classes))
+        rule = replace(
+            self,
+            known=replace(self.known, labels=places.astype(dtype)[self.known.labels]),
+            learned=replace(self.learned, offsets=offsets),
+            outliers=replace(self.outliers, radii=radii),
+        )
+        return rule, classes, codes.astype(dtype)
 
-    def extended(self, more: Rows) -> Self:
-        """A row of a trained class is apart too, if the rule finds it strange and errs on it."""
-        usual = self._usual()
+    def extended(self, more: Queries, labels: np.ndarray, weights: np.ndarray) -> Self:
+        """A row of a trained class is apart too, if the rule finds it outlying and errs on it."""
+        usual, apart = self._usual, ~np.isin(labels, self._usual.classes)
+        columns = usual.classes if self._apart is None else np.arange(self.n_outputs)
+        for cut in self.pieces(len(labels)):
+            some = more.part(cut)
+            scores = self.outliers.scores(usual.squares(some), usual.classes)
+            wrong = columns[self.answers(some).argmax(axis=1)] != labels[cut]
+            apart[cut] |= wrong & (scores < self.outliers.threshold(_OUTLYING))
+        known = self.known.joined(more, labels, weights)
+        return replace(self, known=known, apart=np.r_[self.apart, apart])
 
-        def judge(Z: np.ndarray, X: Matrix) -> np.ndarray:
-            answers = self.probabilities(Z, X).argmax(axis=1)
-            return np.column_stack([answers, self.strangeness.scores(usual, Z, X)])
+    @cached_property
+    def _usual(self) -> _Classes:
+        """Added rows leave the centres, which rows from a new region would drag away."""
+        rows = np.flatnonzero(~self.apart)
+        return _Classes(self.known, rows, rows[rows < self.known.n_fitted])
 
-        answers, scores = self.known.in_pieces(judge, more.embedding, more.inputs).T
-        strange = scores < np.quantile(self.held_out_scores, _STRANGE)
-        apart = ~np.isin(more.labels, usual.labels) | (strange & (answers != more.labels))
-        return replace(self, known=self.known.joined(more), apart=np.r_[self.apart, apart])
-
-    def _usual(self) -> Rows:
-        return self.known.take(~self.apart) if self.apart.any() else self.known
-
-
-def _evidence(
-    known: Rows, Z: np.ndarray, X: Matrix, floors: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The classes of ``known``, and what speaks for each, in the shape (kinds, queries, classes).
-
-    A density falls as a power of the distance to the nearest row, hence the logarithms. They
-    also make all classes alike to a row that is far from them all.
-    """
-    known = known.take(np.argsort(known.labels, kind="stable"))
-    classes, starts = np.unique(known.labels, return_index=True)
-    ends = np.r_[starts, len(known)]
-    shares = known.weights / np.repeat(np.add.reduceat(known.weights, starts), np.diff(ends))
-    means = csr_matrix((shares, np.arange(len(known)), ends))
-    embedded, plain = squared_distances(Z, known.embedding), squared_distances(X, known.inputs)
-    evidence = (
-        -squared_distances(Z, means @ known.embedding),
-        -np.log(np.minimum.reduceat(embedded, starts, axis=1) + floors[0]),
-        -np.log(np.minimum.reduceat(plain, starts, axis=1) + floors[1]),
-        -np.log(squared_distances(X, means @ known.inputs) + floors[1]),
-    )
-    return classes, np.array(evidence)
+    @cached_property
+    def _apart(self) -> _Classes | None:
+        rows = np.flatnonzero(self.apart)
+        return _Classes(self.known, rows, rows) if len(rows) else None
 
 
-def _held_out_evidence(
-    trial: Trial, classes: np.ndarray, floors: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Evidence and truth with a column for each of ``classes``, which the trial may lack."""
-    known, asked = trial
-    own, found = _evidence(known, asked.embedding, asked.inputs, floors)
-    evidence, present = np.zeros((*found.shape[:2], len(classes))), np.isin(classes, own)
-    evidence[..., present] = found
-    return evidence, np.where(present, asked.labels[:, None] == classes, np.nan)
+def _merged(classes: np.ndarray, labels: np.ndarray) -> tuple[Any, ...]:
+    """All the classes, sorted, and the places in them of the earlier ones and of the labels."""
+    if labels.dtype.kind == "f" and np.any(labels % 1):
+        raise ValueError("Unknown label type: y is continuous, but class labels are needed")
+    try:
+        codes = shared_codes(labels, len(labels), classes, len(classes))[0]
+    except ValueError:
+        raise ValueError(
+            f"y has labels such as {labels[:1].tolist()[0]!r}, which cannot be compared with the "
+            f"model's, such as {classes[:1].tolist()[0]!r}"
+        ) from None
+    new = codes == len(classes)
+    joined = np.concatenate([classes, labels[new]]) if new.any() else classes
+    merged, places = np.unique(joined, return_inverse=True)
+    codes[new] = len(classes) + np.arange(new.sum())
+    return merged, places[: len(classes)], places[codes]

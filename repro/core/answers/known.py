@@ -1,92 +1,144 @@
-"""The labelled rows that answers come from, in the embedding and as they came in.
+"""The labelled rows that answers come from, in two spaces: the embedding, and the input.
 
-The metric is trained to draw a class to one point, which discards whatever would tell a strange
-row, or a new class, from the known ones. The input still has that.
+The metric is trained to draw a class to one point, which discards whatever would tell an outlier,
+or a new class, from the known rows. The input still has that.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix, issparse, vstack
-from sklearn.utils.extmath import row_norms
 
-from repro.core.features.kernels import Matrix, center_of, dense, shifted
+from repro.core.answers.index import Cells, Index
+from repro.core.answers.scaling import unit_free
+from repro.core.features.copies import copy_groups
+from repro.core.features.inputs import InputMap
+from repro.core.features.kernels import Matrix, dense
 from repro.ops._threads import blocks
 
-_DISTANCES = 2**22  # that are held at a time
-_FARTHEST = 1e300  # stands for a square that overflowed
+EMBEDDING, INPUT = SPACES = 0, 1
+_SPARSE = 1 / 16  # the share of entries that are not 0, below which rows are kept sparse
+_FARTHEST = 1e15  # of a scaled entry, so that squares stay finite in float32
+_CHUNK_VALUES = 2**21
 
 
-@dataclass(frozen=True)
-class Rows:
-    _state: ClassVar = ("embedding", "inputs", "labels", "weights")
+class Queries(NamedTuple):
+    """Indexed by a space, it gives the rows in that space."""
+
+    embedding: np.ndarray
+    inputs: Matrix
+    n_jobs: int | None
+
+    def part(self, cut: slice) -> "Queries":
+        return Queries(self.embedding[cut], self.inputs[cut], self.n_jobs)
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """The fitted rows, and after them the added ones. A row of weight 0 is absent."""
+
+    _state: ClassVar = (
+        *("embedding", "inputs", "labels", "weights", "copies"),
+        *("n_fitted", "scaling", "cells"),
+    )
     embedding: np.ndarray
     inputs: Matrix
     labels: np.ndarray  # class codes, or a row of values for each row
     weights: np.ndarray
+    copies: np.ndarray  # for each row, the first that equals it
+    n_fitted: int
+    scaling: InputMap | None  # None if there is no input to measure in, and the embedding stands in
+    cells: tuple[Cells | None, ...]  # for each space, if the rows are many
 
-    def __post_init__(self) -> None:
-        if len({each.shape[0] for each in vars(self).values()}) > 1:
-            raise ValueError("the arrays of its known rows differ in length")
+    @classmethod
+    def fit(
+        cls, rows: Queries, labels: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+    ) -> Self:
+        """``rows.inputs`` are as the user gave them, or the embedding itself."""
+        (Z, X, n_jobs), copies = rows, copy_groups(rows.inputs)
+        scaling, inputs = None, Z
+        if X is not Z:
+            scaling = unit_free(X, np.unique(copies))
+            sample = X[:: max(1, len(Z) // 256)]
+            sparse = issparse(X) or np.count_nonzero(sample) < _SPARSE * sample.size
+            inputs = _scaled(X, scaling, sparse, np.float32)
+        cells = tuple(Cells.fit(each, rng, n_jobs) for each in (Z, inputs))
+        return cls(Z, inputs, labels, _compact(weights), _compact(copies), len(Z), scaling, cells)
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(*(each[rows] for each in vars(self).values()))
-
-    def joined(self, more: Self) -> Self:
-        if issparse(self.inputs):
-            inputs = vstack([self.inputs, csr_matrix(more.inputs)], "csr")
-        else:
-            inputs = np.vstack([self.inputs, dense(more.inputs)])
-        return type(self)(
-            np.vstack([self.embedding, more.embedding]),
-            inputs,
-            np.concatenate([self.labels, more.labels]),
-            np.concatenate([self.weights, more.weights]),
+    def check(self, n_components: int, n_columns: int) -> bool:
+        """Whether the arrays agree. Compiled code trusts their shapes."""
+        count, scaling = len(self), self.scaling
+        widths = n_components, n_columns if scaling else n_components
+        return (
+            [self.embedding.shape, self.inputs.shape] == [(count, width) for width in widths]
+            and self.weights.shape == self.copies.shape == (count,)
+            and 0 < self.n_fitted <= count
+            and (
+                not scaling or (scaling.takes(n_columns) and scaling.width(n_columns) == n_columns)
+            )
+            and all(
+                cells.of_rows.shape == (count,)
+                and cells.partition.centres.shape[1] == width
+                and 0 <= cells.of_rows.min() <= cells.of_rows.max() < len(cells.partition)
+                for cells, width in zip(self.cells, widths, strict=True)
+                if cells
+            )
         )
 
-    def in_pieces(
-        self, answer: Callable[[np.ndarray, Matrix], np.ndarray], Z: np.ndarray, X: Matrix
-    ) -> np.ndarray:
-        """``answer(Z, X)``, for so few queries at a time that their distances take little room."""
-        return np.concatenate([answer(Z[cut], X[cut]) for cut in _cuts(len(Z), self)])
+    def queries(self, Z: np.ndarray, X: Matrix, n_jobs: int | None) -> Queries:
+        """New rows, scaled and rounded as the known ones were."""
+        if self.scaling is None:
+            return Queries(Z, Z, n_jobs)
+        sparse, dtype = issparse(self.inputs), self.inputs.dtype
+        return Queries(Z, _scaled(X, self.scaling, sparse, dtype), n_jobs)
+
+    def joined(self, more: Queries, labels: np.ndarray, weights: np.ndarray) -> Self:
+        embedding = np.vstack([self.embedding, more.embedding])
+        return replace(
+            self,
+            embedding=embedding,
+            inputs=_stacked([self.inputs, more.inputs]) if self.scaling else embedding,
+            labels=np.concatenate([self.labels, labels]),
+            weights=_compact(np.r_[self.weights, weights]),
+            copies=_compact(np.r_[self.copies, len(self) + copy_groups(more.inputs)]),
+            cells=tuple(
+                cells and cells.extended(more[space], more.n_jobs)
+                for space, cells in enumerate(self.cells)
+            ),
+        )
+
+    def index(self, space: int, rows: np.ndarray, codes: np.ndarray) -> Index:
+        """It computes in the embedding's precision, which is float64 where rows are few."""
+        points = (self.embedding, self.inputs)[space]
+        return Index(
+            points, rows, codes, self.cells[space], np.result_type(self.embedding, points.dtype)
+        )
 
 
-class Trial(NamedTuple):
-    """Rows that a metric was fitted on, and rows that it never saw."""
+def _scaled(X: Matrix, scaling: InputMap, sparse: bool, dtype: Any) -> Matrix:
+    def scaled(part: Matrix) -> Matrix:
+        with np.errstate(over="ignore"):
+            part = scaling(csr_matrix(part) if sparse else dense(part))
+        if not sparse:
+            return np.clip(part, -_FARTHEST, _FARTHEST).astype(dtype, order="C", copy=False)
+        part = csr_matrix(part)
+        values = np.clip(part.data, -_FARTHEST, _FARTHEST).astype(dtype, copy=False)
+        return csr_matrix((values, part.indices, part.indptr), part.shape)
 
-    known: Rows
-    asked: Rows
-
-    def pieces(self) -> list["Trial"]:
-        return [Trial(self.known, self.asked.take(c)) for c in _cuts(len(self.asked), self.known)]
-
-
-def _cuts(n_queries: int, known: Rows) -> list[slice]:
-    return blocks(n_queries, max(64, _DISTANCES // len(known)))
-
-
-def squared_distances(queries: Matrix, rows: Matrix) -> np.ndarray:
-    center = center_of(rows)
-    left, right = (shifted(each.astype(float), center) for each in (queries, rows))
-    with np.errstate(over="ignore", invalid="ignore"):
-        squares = dense(left @ right.T) * -2
-        squares += row_norms(left, squared=True)[:, None]
-        squares += row_norms(right, squared=True)
-    return np.maximum(np.fmin(squares, _FARTHEST, out=squares), 0, out=squares)
+    length = X.size // X.shape[0] + 1 if sparse else X.shape[1]
+    cuts = blocks(X.shape[0], max(1, _CHUNK_VALUES // length))
+    return scaled(X) if len(cuts) == 1 else _stacked([scaled(X[cut]) for cut in cuts])
 
 
-def neighbours(squares: np.ndarray, weights: np.ndarray, k: int) -> csr_matrix:
-    """Each query's shares for its k nearest rows. They fall to 0 at the next, so ties are fair."""
-    count = min(k + 1, squares.shape[1])
-    near = np.argpartition(squares, count - 1, axis=1)[:, :count]
-    found = np.take_along_axis(squares, near, axis=1)
-    reach = 1.001 * found.max(axis=1, keepdims=True) + np.finfo(float).tiny
-    shares = (1 - found / reach) * weights[near]
-    shares /= shares.sum(axis=1, keepdims=True)
-    starts = np.arange(0, near.size + 1, count)
-    return csr_matrix((shares.ravel(), near.ravel(), starts), squares.shape)
+def _stacked(parts: list[Matrix]) -> Matrix:
+    return vstack(parts, "csr") if issparse(parts[0]) else np.vstack(parts)
+
+
+def _compact(values: np.ndarray) -> np.ndarray:
+    """Counts in the fewest bytes: beside a narrow row, eight would be much."""
+    whole = values.max() < 2**32 and not np.any(values % 1)
+    return values.astype(np.min_scalar_type(int(values.max()))) if whole else values

@@ -2,114 +2,249 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.sparse import csr_matrix
 from scipy.special import expit, logit
-from sklearn.metrics import f1_score, r2_score
+from sklearn.metrics import r2_score
 
+from repro.core import scoring
 from repro.core.answers.calibration import Calibration
-from repro.core.answers.known import Rows, Trial, neighbours, squared_distances
-from repro.core.answers.strangeness import Strangeness
-from repro.core.features.kernels import Matrix
+from repro.core.answers.index import Index
+from repro.core.answers.known import INPUT, SPACES, Known, Queries
+from repro.core.answers.outliers import OutlierScore
+from repro.core.answers.rule import AnswerRule, HeldOutScores
+from repro.core.answers.trials import Trial, pooled
+from repro.ops._threads import blocks
 
-_VOTERS = 10
+_NEIGHBOURS = 10
 _RIDGE = 1e-3  # of the embedding's mean variance
 _DOUBT = 0.02  # keeps the log-odds of a unanimous vote finite
+_MAJORITY = 0.25, 0.75  # of the neighbours: from here to there, added rows take over
+_UNSURE = 0.8  # the log-odds of a label over its absence, by an embedding that is not vouched for
 
 
-@dataclass(frozen=True)
-class ValueRule:
-    """A weighted mean of guesses: a linear one from the embedding, and neighbours' means."""
+class _Neighbours:
+    """Means of ``values`` over the nearest of the first ``len(values)`` known rows.
 
-    _state: ClassVar = ("known", "readout", "shares")
-    known: Rows
+    Equal rows are one neighbour with their mean value, so that all of them count.
+    """
+
+    def __init__(self, known: Known, values: np.ndarray) -> None:
+        self._known, self._values = known, values
+        self._weights = known.weights[: len(values)].astype(float)
+        self._rows = rows = np.flatnonzero(self._weights)
+        _, first, merged = np.unique(known.copies[rows], return_index=True, return_inverse=True)
+        if len(first) < len(rows):
+            self._rows, places = rows[first], rows[first][merged]
+            sums = csr_matrix((self._weights[rows], (places, rows)), (len(values),) * 2)
+            self._weights = np.bincount(places, self._weights[rows], len(values))
+            self._values = sums @ values / np.where(self._weights, self._weights, 1)[:, None]
+        self._indexes: dict[int, Index] = {}
+
+    def __call__(self, queries: Queries, space: int) -> tuple[np.ndarray, np.ndarray]:
+        """Also the squared distance to the nearest. Shares fall to 0, so that ties are fair."""
+        if space not in self._indexes:
+            self._indexes[space] = self._known.index(space, self._rows, 0 * self._rows)
+        squares, rows = self._indexes[space].nearest(
+            queries[space], _NEIGHBOURS + 1, queries.n_jobs
+        )
+        reach = 1.001 * squares[:, -1:] + np.finfo(float).tiny
+        shares = (1 - squares / reach) * self._weights[rows]
+        shares /= shares.sum(axis=1, keepdims=True)
+        means: Any = sum(shares[:, [n]] * self._values[rows[:, n]] for n in range(rows.shape[1]))
+        return means, squares[:, :1]
+
+
+@dataclass(frozen=True, eq=False)
+class _GuessRule(AnswerRule):
+    """It has three guesses: a linear one from the embedding, and neighbours' means in each space.
+
+    Those come from the fitted rows alone. An added row may lie anywhere in the embedding, so it
+    only corrects the answers near it in the input, by what the rule had missed of its own values.
+    """
+
     readout: np.ndarray
+    residuals: np.ndarray  # of each added row
+
+    def _learned(self, queries: Queries) -> np.ndarray:
+        raise NotImplementedError
+
+    def check(self) -> bool:
+        known, count = self.known, self.readout.shape[1]
+        return (
+            self.readout.shape[0] == known.embedding.shape[1] + 1
+            and self.residuals.shape == (len(known) - known.n_fitted, count)
+            and known.labels.shape[1:] >= (count,)
+        )
+
+    def extended(self, more: Queries, labels: np.ndarray, weights: np.ndarray) -> Self:
+        answers = [self._learned(more.part(cut)) for cut in self.pieces(len(labels))]
+        missed = labels[:, : self.readout.shape[1]] - np.vstack(answers)
+        known = self.known.joined(more, labels, weights)
+        return replace(self, known=known, residuals=np.vstack([self.residuals, missed]))
+
+    def _guesses(self, queries: Queries, wanted: np.ndarray) -> np.ndarray:
+        """Of the neighbours' means, those that are not ``wanted`` are left at 0."""
+        guesses = np.zeros((3, len(queries.embedding), self.readout.shape[1]))
+        guesses[0] = queries.embedding @ self.readout[:-1] + self.readout[-1]
+        for space in np.flatnonzero(wanted):
+            guesses[1 + space] = self._fitted(queries, space)[0]
+        return guesses
+
+    def _from_added(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
+        """The correction of each learned output, and the neighbours' mean of each later one."""
+        count = self.readout.shape[1]
+        share, missed, later = np.split(self._all(queries, INPUT)[0], [1, 1 + count], axis=1)
+        return np.interp(share, _MAJORITY, (0, 1)) * missed / np.maximum(share, _MAJORITY[0]), later
+
+    @cached_property
+    def _fitted(self) -> _Neighbours:
+        labels = self.known.labels[: self.known.n_fitted, : self.readout.shape[1]]
+        return _Neighbours(self.known, labels)
+
+    @cached_property
+    def _all(self) -> _Neighbours:
+        added = np.column_stack([np.ones(len(self.residuals)), self.residuals])
+        added = np.pad(added, [(self.known.n_fitted, 0), (0, 0)])
+        later = self.known.labels[:, self.readout.shape[1] :]
+        return _Neighbours(self.known, np.hstack([added, later]))
+
+
+@dataclass(frozen=True, eq=False)
+class ValueRule(_GuessRule):
+    """A weighted mean of the guesses."""
+
+    _state: ClassVar = ("known", "readout", "residuals", "shares")
+    kind: ClassVar = "continuous"
     shares: np.ndarray  # of each guess, for each output
 
     @classmethod
-    def fit(cls, known: Rows, trials: Sequence[Trial]) -> tuple[Self, float]:
-        """Also the held-out R²."""
-        guesses, truth, weights = _held_out_guesses(trials)
-        shares = np.column_stack(
-            [
-                _blend(each.T, wanted, weights)
-                for each, wanted in zip(guesses.T, truth.T, strict=True)
-            ]
-        )
-        score = r2_score(truth, np.einsum("ko,kno->no", shares, guesses), sample_weight=weights)
-        return cls(known, _readout(known), shares), float(score)
+    def fit(cls, known: Known, trials: Sequence[Trial], unseen: bool) -> tuple[Self, HeldOutScores]:
+        """The scores are R²."""
+        guesses, (truth, weights, _) = _held_out_guesses(trials)[0], pooled(trials)
+        outputs = zip(guesses.T, truth.T, strict=True)
+        shares = np.column_stack([_blend(each.T, wanted, weights) for each, wanted in outputs])
+        answers = np.einsum("ko,kno->no", shares, guesses), 0 * truth + _mean(known)
+        scores = (float(r2_score(truth, each, sample_weight=weights)) for each in answers)
+        return cls(known, _readout(known), truth[:0], shares), HeldOutScores(*scores)
 
-    def values(self, Z: np.ndarray, X: Matrix) -> np.ndarray:
-        return np.einsum("ko,kno->no", self.shares, _guesses(self.known, self.readout, Z, X))
+    def answers(self, queries: Queries) -> np.ndarray:
+        values = self._learned(queries)
+        return values + self._from_added(queries)[0] if len(self.residuals) else values
 
-    def extended(self, more: Rows) -> Self:
-        known = self.known.joined(more)
-        return replace(self, known=known, readout=_readout(known))
+    def _learned(self, queries: Queries) -> np.ndarray:
+        guesses = self._guesses(queries, self.shares[1:].any(axis=1))
+        return np.einsum("ko,kno->no", self.shares, guesses)
 
 
-@dataclass(frozen=True)
-class LabelRule:
-    """The same guesses, as evidence for each label. An added label has only the input's vote."""
+@dataclass(frozen=True, eq=False)
+class LabelRule(_GuessRule):
+    """The guesses are evidence for each label. An added label has only the input's neighbours."""
 
-    _state: ClassVar = ("known", "readout", "strangeness", "held_out_scores", "learned", "plain")
-    known: Rows
-    readout: np.ndarray
-    strangeness: Strangeness
-    held_out_scores: np.ndarray
+    _state: ClassVar = ("known", "readout", "residuals", "outliers", "learned", "plain")
+    kind: ClassVar = "multilabel"
+    outliers: OutlierScore
     learned: Calibration  # with an offset for each label that the metric was trained on
     plain: Calibration
 
+    @staticmethod
+    def coded(labels: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+        return labels.astype(np.uint8)
+
     @classmethod
-    def fit(cls, known: Rows, trials: Sequence[Trial]) -> tuple[Self, float]:
-        """Also the held-out micro-F1."""
-        guesses, truth, weights = _held_out_guesses(trials)
-        evidence = _evidence(guesses, known)
-        learned = Calibration.fit(evidence, truth, weights, exclusive=False)
-        plain = Calibration.fit(evidence[-1:], truth, weights, exclusive=False, offsets=False)
-        plain, found = replace(plain, offsets=plain.offsets[:1]), learned.logits(evidence) > 0
-        score = f1_score(truth, found, average="micro", sample_weight=weights, zero_division=0)
-        return cls(known, _readout(known), *Strangeness.fit(trials), learned, plain), float(score)
+    def fit(cls, known: Known, trials: Sequence[Trial], unseen: bool) -> tuple[Self, HeldOutScores]:
+        """The scores are micro-F1. Unless the metric left the rows ``unseen``, it is unsure."""
+        (guesses, squares), (truth, weights, draws) = _held_out_guesses(trials), pooled(trials)
+        guesses[:2] *= unseen
+        common, outcomes = _mean(known), (truth.astype(float), weights, draws.sum())
+        evidence = _evidence(guesses, common)
+        learned = Calibration.fit(evidence, *outcomes, exclusive=False)
+        plain = Calibration.fit(evidence[-1:], *outcomes, exclusive=False, offsets=False)
+        answers = learned.logits(evidence) > 0, np.broadcast_to(common > 0.5, truth.shape)
+        scores = (scoring.of_labels(outcomes[0], each, weights)["micro-f1"] for each in answers)
+        if not unseen:
+            slopes = np.r_[_UNSURE, learned.slopes[1:]]
+            learned = Calibration(slopes, learned.offsets - _UNSURE * common)
+        outliers = OutlierScore.fit(trials, squares, cls.classes_of(truth), unseen)
+        plain = replace(plain, offsets=plain.offsets[:1])
+        rule = cls(known, _readout(known), np.zeros((0, len(common))), outliers, learned, plain)
+        return rule, HeldOutScores(*np.nan_to_num(list(scores)).tolist())
 
-    def probabilities(self, Z: np.ndarray, X: Matrix) -> np.ndarray:
-        evidence = _evidence(_guesses(self.known, self.readout, Z, X), self.known)
-        trained, added = np.split(evidence, [len(self.learned.offsets)], axis=2)
-        return expit(np.hstack([self.learned.logits(trained), self.plain.logits(added[-1:])]))
+    def answers(self, queries: Queries) -> np.ndarray:
+        """Each label's probability."""
+        chances = self._learned(queries)
+        if not len(self.residuals) and self.n_outputs == chances.shape[1]:
+            return chances
+        correction, later = self._from_added(queries)
+        limits = np.minimum(chances, _DOUBT), np.maximum(chances, 1 - _DOUBT)
+        theirs = expit(self.plain.logits(_log_odds(later)[None]))
+        return np.hstack([np.clip(chances + correction, *limits), theirs])
 
-    def scores(self, Z: np.ndarray, X: Matrix) -> np.ndarray:
-        return self.strangeness.scores(self.known, Z, X)
+    def log_odds(self, queries: Queries) -> np.ndarray:
+        return logit(
+            np.clip(self.answers(queries), np.finfo(float).tiny, 1 - np.finfo(float).epsneg)
+        )
 
-    def extended(self, more: Rows) -> Self:
-        """The earlier rows have none of the labels that ``more`` has columns for and they lack."""
-        new = more.labels.shape[1] - self.known.labels.shape[1]
+    def decided(self, chances: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        return (chances > 0.5).astype(int)
+
+    def scores(self, queries: Queries) -> np.ndarray:
+        return self.outliers.scores(np.array([self._all(queries, space)[1] for space in SPACES]))
+
+    def widened(
+        self, classes: np.ndarray, labels: np.ndarray
+    ) -> tuple[Self, np.ndarray, np.ndarray]:
+        """As for classes. The earlier rows have none of the labels that they had no columns for."""
+        if (new := labels.shape[1] - len(classes)) < 0:
+            raise ValueError(
+                f"y has {labels.shape[1]} columns, but the model {len(classes)} labels"
+            )
         known = replace(self.known, labels=np.pad(self.known.labels, [(0, 0), (0, new)]))
-        return replace(self, known=(known := known.joined(more)), readout=_readout(known))
+        return replace(self, known=known), np.arange(labels.shape[1]), self.coded(labels, None)
+
+    def _learned(self, queries: Queries) -> np.ndarray:
+        guesses = self._guesses(queries, self.learned.slopes[2:])
+        return expit(self.learned.logits(_evidence(guesses, self._common)))
+
+    @cached_property
+    def _common(self) -> np.ndarray:
+        return _mean(self.known)[: self.readout.shape[1]]
 
 
-def _readout(known: Rows) -> np.ndarray:
+def _mean(known: Known) -> np.ndarray:
+    weights = known.weights[: known.n_fitted].astype(float)
+    return weights @ known.labels[: known.n_fitted] / weights.sum()
+
+
+def _readout(known: Known) -> np.ndarray:
     """The ridge regression of the values on the embedding. Its last row is the intercept."""
-    shares = known.weights / known.weights.sum()
-    centre, mean = shares @ known.embedding, shares @ known.labels
-    centred = known.embedding - centre
-    weighted = centred.T * shares
-    scatter = weighted @ centred
-    scatter += (_RIDGE * scatter.diagonal().mean() or 1) * np.eye(len(scatter))
-    slopes = np.linalg.solve(scatter, weighted @ (known.labels - mean))
+    shares, mean = known.weights / known.weights.sum(dtype=float), _mean(known)
+    cuts, width = blocks(len(known), 2**15), known.embedding.shape[1]
+    centre = sum(shares[cut] @ known.embedding[cut] for cut in cuts)
+    scatter, moments = np.zeros((width, width)), np.zeros((width, len(mean)))
+    for cut in cuts:
+        centred = known.embedding[cut] - centre
+        weighted = centred.T * shares[cut]
+        scatter += weighted @ centred
+        moments += weighted @ (known.labels[cut] - mean)
+    scatter += (_RIDGE * scatter.diagonal().mean() or 1) * np.eye(width)
+    slopes = np.linalg.solve(scatter, moments)
     return np.vstack([slopes, mean - centre @ slopes])
 
 
-def _guesses(known: Rows, readout: np.ndarray, Z: np.ndarray, X: Matrix) -> np.ndarray:
-    spaces = squared_distances(Z, known.embedding), squared_distances(X, known.inputs)
-    votes = [neighbours(squares, known.weights, _VOTERS) @ known.labels for squares in spaces]
-    return np.array([Z @ readout[:-1] + readout[-1], *votes])
-
-
-def _held_out_guesses(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    guesses = [_guesses(k, _readout(k), asked.embedding, asked.inputs) for k, asked in trials]
-    truth = np.vstack([each.asked.labels for each in trials])
-    weights = np.concatenate([each.asked.weights for each in trials])
-    return np.concatenate(guesses, axis=1), truth, weights
+def _held_out_guesses(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:
+    """Also the squared distances to the nearest rows."""
+    guesses, squares = [], []
+    for known, asked, *_ in trials:
+        readout, neighbours = _readout(known), _Neighbours(known, known.labels)
+        means, nearest = zip(*(neighbours(asked, space) for space in SPACES), strict=True)
+        guesses.append([asked.embedding @ readout[:-1] + readout[-1], *means])
+        squares.append(nearest)
+    return np.concatenate(guesses, axis=1), np.concatenate(squares, axis=1)
 
 
 def _blend(guesses: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -121,7 +256,9 @@ def _blend(guesses: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.nd
     return shares / shares.sum()
 
 
-def _evidence(guesses: np.ndarray, known: Rows) -> np.ndarray:
-    common = np.average(known.labels, axis=0, weights=known.weights)
-    odds = (logit(_DOUBT + (1 - 2 * _DOUBT) * each) for each in (common, *guesses[1:]))
-    return np.array(np.broadcast_arrays(guesses[0], *odds))
+def _evidence(guesses: np.ndarray, common: np.ndarray) -> np.ndarray:
+    return np.array(np.broadcast_arrays(guesses[0], *map(_log_odds, (common, *guesses[1:]))))
+
+
+def _log_odds(shares: np.ndarray) -> np.ndarray:
+    return logit(_DOUBT + (1 - 2 * _DOUBT) * shares)

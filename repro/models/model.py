@@ -12,7 +12,7 @@ from repro.files.columns import Column
 from repro.files.preprocessing import Preprocessing
 from repro.files.targets import Target
 from repro.files.training import TrainingRows
-from repro.models.persistence.model_file import ModelFileError, read_model, write_model
+from repro.models.model_file import ModelFileError, read_model, write_model
 
 if TYPE_CHECKING:
     from repro.models.pipeline import ModelPipeline

@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 from repro.models.model import Model
-from repro.models.persistence.model_file import read_model, write_model
+from repro.models.model_file import read_model, write_model
 from repro.models.pipeline import ModelPipeline
 
 

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from repro import KDML, KDMLClassifier, KDMLRegressor, load, save
 from repro.core.targets import base
-from repro.models.persistence.model_file import read_model, write_model
+from repro.models.model_file import read_model, write_model
 
 QUICK = KDML(4, gamma=0.1, threshold=2.0, normalize=False, regularizer=None, max_iter=2)
 CENTRES = 5 * np.eye(5)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from repro import load, save
-from repro.models.persistence.model_file import ModelFileError
+from repro.models.model_file import ModelFileError
 from tests.estimators.fixtures.write_fixtures import HERE, as_form, outputs
 
 FILES = sorted(HERE.glob("v*/*.npz"))
@@ -80,8 +80,8 @@ def try_seed(seed, target):
 @pytest.mark.parametrize(
     ("name", "change", "cause"),
     [
-        ("coef_", lambda array: array[:, :-1], "shapes of its arrays"),
-        ("coef_", lambda array: array * np.nan, "not finite"),
+        ("coefficients_", lambda array: array[:, :-1], "shapes of its arrays"),
+        ("coefficients_", lambda array: array * np.nan, "not finite"),
         ("gram_", lambda array: array * np.nan, "not finite"),
     ],
 )

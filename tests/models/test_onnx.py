@@ -76,7 +76,9 @@ def test_an_average_after_maps_of_the_input(factor):
     model, inputs = KDML(**FIXED).fit(X, y), InputMap(True, X.min(axis=0), X[0], factor)
     inner = landmark_map(inputs(X), Kernel("exponential", 0.3), np.arange(5), "float64")
     second = MappedMap("float64", None, inputs, inner), X[:5, :2]
-    model.feature_map_, model.coef_ = joined([(model.feature_map_, model.coef_), second])
+    model.feature_map_, model.coefficients_ = joined(
+        [(model.feature_map_, model.coefficients_), second]
+    )
     agree(model, np.vstack([X, X - 1]))
 
 
@@ -117,3 +119,19 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "repro.models.export.graph")
     with pytest.raises(ImportError, match=r"pip install .\.\[onnx\]"):
         to_onnx(KDML())
+
+
+def test_a_loop_over_rows_sees_outer_names_and_stores_an_array_once():
+    made, table = graph.Graph(), X[:3].astype(np.float32)
+    nearest = made.ArgMax(made.MatMul(made.rows, table.T), axis=1, keepdims=0)
+    outer = made.Add(table, table)
+    result = made.for_each_row(
+        lambda sub, row, place: sub.Add(sub.Gather(sub.Sub(outer, table), place), row),
+        made.rows,
+        made.Mod(nearest, np.array(3)),
+    )
+    proto = made.model(result, (4, 4), np.dtype(float), {})
+    onnx.checker.check_model(proto, full_check=True)
+    (found,) = onnxruntime.InferenceSession(proto.SerializeToString()).run(None, {"X": X})
+    np.testing.assert_allclose(found, table[(X @ table.T).argmax(axis=1)] + X, atol=1e-5)
+    assert len(proto.graph.initializer) == 3

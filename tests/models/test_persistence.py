@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import StandardScaler
 
 from repro import KCR, KDML, load, save
-from repro.models.persistence import model_file as persistence
+from repro.models import model_file as persistence
 from tests.estimators.fixtures.write_fixtures import as_form, estimators, fitted, outputs, sample
 
 X, Y = sample(0, 36)
@@ -117,7 +117,7 @@ def test_a_file_cut_anywhere_is_refused(path):
 
 def test_a_changed_byte_is_noticed(path, model):
     content = bytearray(path.read_bytes())
-    content[content.index(model.coef_.tobytes("A"))] ^= 1
+    content[content.index(model.coefficients_.tobytes("A"))] ^= 1
     path.write_bytes(content)
     with pytest.raises(ValueError, match="damaged"):
         load(path)
@@ -153,9 +153,9 @@ REFUSED = {
     "version 99.*newer.*upgrade": set_in_header("format_version", value=99),
     "class 'pathlib.Path'": set_in_header("model", "class", value="pathlib.Path"),
     "replace KDML.transform": set_in_header("model", "attributes", "transform", value=1),
-    "model.coef_ is missing": lambda _, arrays: arrays.pop("model.coef_"),
-    "wrong shape": lambda _, arrays: arrays.update({"model.coef_": np.zeros(3)}),
-    "pickled": lambda _, arrays: arrays.update({"model.coef_": np.array([{}])}),
+    "model.coefficients_ is missing": lambda _, arrays: arrays.pop("model.coefficients_"),
+    "wrong shape": lambda _, arrays: arrays.update({"model.coefficients_": np.zeros(3)}),
+    "pickled": lambda _, arrays: arrays.update({"model.coefficients_": np.array([{}])}),
     "indices must be": spoil_indices,
 }
 
@@ -178,19 +178,19 @@ def assert_refused_without_memory(path):
 
 
 def test_an_array_that_claims_more_than_it_holds_takes_no_memory(path):
-    rewrite(path, lambda _, arrays: arrays.pop("model.coef_"))
+    rewrite(path, lambda _, arrays: arrays.pop("model.coefficients_"))
     claim = io.BytesIO()
     shape = {"descr": "<f8", "fortran_order": False, "shape": (10**5, 10**4)}
     np.lib.format.write_array_header_1_0(claim, shape)
     with zipfile.ZipFile(path, "a") as archive:
-        archive.writestr("model.coef_.npy", claim.getvalue())
+        archive.writestr("model.coefficients_.npy", claim.getvalue())
     assert_refused_without_memory(path)
 
 
 def test_a_compressed_copy_opens_unless_it_expands_beyond_reason(path, model):
     rewrite(path, lambda *_: None, np.savez_compressed)
-    np.testing.assert_array_equal(load(path).coef_, model.coef_)
-    huge = {"model.coef_": np.zeros(70 * 2**20, np.uint8)}
+    np.testing.assert_array_equal(load(path).coefficients_, model.coefficients_)
+    huge = {"model.coefficients_": np.zeros(70 * 2**20, np.uint8)}
     rewrite(path, lambda _, arrays: arrays.update(huge), np.savez_compressed)
     assert_refused_without_memory(path)
 

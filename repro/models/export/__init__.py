@@ -1,1 +1,1 @@
-"""Models as they leave Python: in a file of ours, or as an ONNX graph."""
+"""A model as an ONNX graph."""

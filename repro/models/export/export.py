@@ -3,10 +3,10 @@
 import json
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from repro.estimators.predictor import Predictor
 from repro.files.preprocessing import Preprocessing
 from repro.files.table import listing
 from repro.models.pipeline import ModelPipeline
@@ -47,7 +47,6 @@ def to_onnx(model: Any) -> "ModelProto":
     >>> model = KDML().fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
     >>> size = Path("model.onnx").write_bytes(to_onnx(model).SerializeToString())
     """
-    from repro.models.export.embeddings import embed
     from repro.models.export.graph import Graph
 
     steps = None
@@ -60,9 +59,13 @@ def to_onnx(model: Any) -> "ModelProto":
     rows = graph.rows
     if steps is not None:
         rows, names = _preprocessed(graph, steps), [column.name for column in steps.columns]
-    embedding = embed(graph, model.metric_ if isinstance(model, Predictor) else model, rows)
+    if not hasattr(metric := getattr(model, "metric_", model), "to_graph"):
+        raise ValueError(f"cannot export a {type(model).__name__}: its embedding is no formula")
+    embedding = metric.to_graph(graph, rows)
     metadata = {"columns": json.dumps(names)} if names else {}
-    return graph.model(embedding, (model.n_features_in_, model.n_components_), metadata)
+    return graph.model(
+        embedding, (model.n_features_in_, model.n_components_), np.dtype("f4"), metadata
+    )
 
 
 def _preprocessed(graph: "Graph", steps: Preprocessing) -> str:

@@ -1,1 +1,1 @@
-"""The model file, and its migrations."""
+"""The parts of a model file: its arrays, the state of objects, and a trial of what was read."""

@@ -14,11 +14,12 @@ from repro.core.features.maps import LandmarkMap, LinearMap
 from repro.core.features.spaces import Space
 from repro.core.gallery import vote
 from repro.core.kdml.workspace import choose_representation
-from repro.core.memory import TooLargeError
+from repro.core.memory import TooLargeError, require_memory
 from repro.core.metrics import NEGLIGIBLE, nearest
 from repro.core.solvers.lbfgs import Solution
 from repro.estimators.base import (
     AUTO,
+    DISAGREE,
     NON_NEGATIVE,
     POSITIVE,
     KernelEmbedding,
@@ -84,17 +85,31 @@ class Baseline(KernelEmbedding):
         self._warn_if_tol_was_missed()
         return self
 
+    @property
+    def coef_(self) -> np.ndarray:  # type: ignore[override]
+        """A linear method's map, turned to be symmetric.
+
+        scikit-learn's selectors take the norm of column j for the weight of input column j, which
+        is true of no other square root of the Mahalanobis matrix in general.
+        """
+        if not isinstance(self.feature_map_, LinearMap):
+            raise AttributeError("only a linear method has coef_; see coefficients_")
+        width = self.n_features_in_
+        require_memory(8 * width**2, f"a {width:,} × {width:,} coef_", "use coefficients_")
+        directions, lengths, _ = np.linalg.svd(self.coefficients_, full_matrices=False)
+        return directions * lengths @ directions.T
+
     def _finish(self, X: Matrix, codes: np.ndarray) -> np.ndarray:
         """Fix the signs that the problem leaves free, and return the embedding."""
         embedding = self._embed(X)
         self._check_collapse(X, embedding, NEGLIGIBLE)
         signs = column_signs(X, embedding)
-        self.coef_ *= signs
+        self.coefficients_ *= signs
         return embedding * signs
 
     def _check_collapse(self, X: Matrix, embedding: np.ndarray, negligible: float) -> None:
-        if is_point(embedding, self._rounding(X)) and self.coef_ is not None:
-            self.coef_.fill(0)  # or rounding, once rescaled, would pass for a direction
+        if is_point(embedding, self._rounding(X)) and self.coefficients_ is not None:
+            self.coefficients_.fill(0)  # or rounding, once rescaled, would pass for a direction
             embedding.fill(0)
         changes = [advice for name, advice in _REMEDIES.items() if hasattr(self, name)]
         advice = ", or ".join([*changes, "add columns that do"])
@@ -109,7 +124,7 @@ class Baseline(KernelEmbedding):
     def _rounding(self, X: Matrix) -> float:
         """How far rounding can move the sums that embed a row."""
         terms = self.feature_map_.project(X[:1], None, 1).T * (
-            1 if self.coef_ is None else self.coef_
+            1 if self.coefficients_ is None else self.coefficients_
         )
         return 10 * float(np.finfo(terms.dtype).eps * np.linalg.norm(terms, axis=0).max())
 
@@ -128,7 +143,7 @@ class Baseline(KernelEmbedding):
 
     def _keep(self, feature_map: Any, coef: np.ndarray) -> None:
         self.feature_map_, self.n_components_ = feature_map, coef.shape[1]
-        self.coef_ = np.ascontiguousarray(coef, feature_map.dtype)
+        self.coefficients_ = np.ascontiguousarray(coef, feature_map.dtype)
 
 
 class KernelBaseline(Baseline):
@@ -161,7 +176,7 @@ class LinearBaseline(Baseline):
 
     def _embed(self, X: Matrix) -> np.ndarray:
         if issparse(X):
-            return shifted(X, self.feature_map_.center) @ self.coef_
+            return shifted(X, self.feature_map_.center) @ self.coefficients_
         return super()._embed(X)
 
 
@@ -207,6 +222,11 @@ class NeighborVote(ClassifierMixin, Baseline):
     def _finish(self, X: Matrix, codes: np.ndarray) -> np.ndarray:
         self.embedding_, self.codes_ = super()._finish(X, codes), codes
         return self.embedding_
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        if self.embedding_.shape != (*self.classes_[self.codes_].shape, self.n_components_):
+            raise ValueError(DISAGREE)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The commonest class among each row's neighbours. A tie goes to the nearer class.

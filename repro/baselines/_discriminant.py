@@ -35,8 +35,10 @@ class LDA(Projected, LinearBaseline):
         The sorted labels.
     n_components_ : int
         The number of columns in the embedding.
-    coef_ : ndarray of shape (n_columns, n_components_)
-        The linear map; the Mahalanobis matrix is ``coef_ @ coef_.T``.
+    coefficients_ : ndarray of shape (n_columns, n_components_)
+        The linear map.
+    coef_ : ndarray of shape (n_columns, n_columns)
+        The symmetric square root of the Mahalanobis matrix, which is ``coef_ @ coef_.T``.
     n_features_in_ : int
         The number of columns in the training rows.
     feature_names_in_ : ndarray of str

@@ -52,8 +52,10 @@ class DMLEig(Projected, LinearBaseline):
         The sorted labels.
     n_components_ : int
         The number of columns in the embedding.
-    coef_ : ndarray of shape (n_columns, n_components)
-        The linear map; the Mahalanobis matrix is ``coef_ @ coef_.T``.
+    coefficients_ : ndarray of shape (n_columns, n_components)
+        The linear map.
+    coef_ : ndarray of shape (n_columns, n_columns)
+        The symmetric square root of the Mahalanobis matrix, which is ``coef_ @ coef_.T``.
     n_pairs_ : int
         The number of pairs that were sampled.
     objective_ : float

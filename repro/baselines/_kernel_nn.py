@@ -22,7 +22,7 @@ class _EmpiricalMap(KernelBaseline):
         )
         rows = np.sort(rng.choice(n_rows, count, replace=False))
         self.feature_map_ = landmark_map(X, self._resolve_kernel(X), rows, working_dtype(n_rows))
-        self.coef_, self.n_components_ = None, count  # type: ignore[assignment]
+        self.coefficients_, self.n_components_ = None, count  # type: ignore[assignment]
 
     def _finish(self, X: Matrix, codes: np.ndarray) -> np.ndarray:
         embedding = self._embed(X)

@@ -34,7 +34,7 @@ def _nearest_rows(X: Matrix, kernel: Kernel, k: int) -> np.ndarray:
     if kernel.name in ("linear", "rbf") and not issparse(X):  # both rank as the input does
         return search(np.ascontiguousarray(X, float), None, k, n_jobs=1).indices
     rows = np.arange(X.shape[0])
-    columns, cuts = landmark_map(X, kernel, rows, "float64").evaluator(), blocks(len(rows), 256)
+    columns, cuts = landmark_map(X, kernel, rows, "float64").columns, blocks(len(rows), 256)
     squares = np.concatenate([columns(X[cut], 1)[:, cut].diagonal().copy() for cut in cuts])
 
     def closest(cut: slice) -> np.ndarray:
@@ -119,8 +119,10 @@ class LMNN(NeighborVote, _LargeMargin, LinearBaseline):
         The sorted labels.
     n_components_ : int
         The number of columns in the embedding.
-    coef_ : ndarray of shape (n_columns, n_components)
-        The linear map; the Mahalanobis matrix is ``coef_ @ coef_.T``.
+    coefficients_ : ndarray of shape (n_columns, n_components)
+        The linear map.
+    coef_ : ndarray of shape (n_columns, n_columns)
+        The symmetric square root of the Mahalanobis matrix, which is ``coef_ @ coef_.T``.
     objective_ : float
         The objective where the solver stopped.
     n_iter_ : int
@@ -203,7 +205,7 @@ class KLMCA(NeighborVote, _LargeMargin, KernelBaseline):
         The sorted labels.
     n_components_ : int
         The number of columns in the embedding.
-    coef_ : ndarray
+    coefficients_ : ndarray
         The embedding's coefficients, a column for each component.
     gamma_ : float or None
         The kernel's width, if it has one.

@@ -133,8 +133,10 @@ class ITML(_LogDet, LinearBaseline):
         The sorted labels.
     n_components_ : int
         The number of columns in the embedding.
-    coef_ : ndarray of shape (n_columns, n_components)
-        The linear map; the Mahalanobis matrix is ``coef_ @ coef_.T``.
+    coefficients_ : ndarray of shape (n_columns, n_components)
+        The linear map.
+    coef_ : ndarray of shape (n_columns, n_columns)
+        The symmetric square root of the Mahalanobis matrix, which is ``coef_ @ coef_.T``.
     n_pairs_ : int
         The number of pairs that were sampled.
     objective_ : float
@@ -212,7 +214,7 @@ class Jain(_LogDet, KernelBaseline):
         The sorted labels.
     n_components_ : int
         The number of columns in the embedding.
-    coef_ : ndarray
+    coefficients_ : ndarray
         The embedding's coefficients, a column for each component.
     gamma_ : float or None
         The kernel's width, if it has one.

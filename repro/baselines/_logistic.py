@@ -54,8 +54,10 @@ class LDML(LinearBaseline):
         The sorted labels.
     n_components_ : int
         The number of columns in the embedding.
-    coef_ : ndarray of shape (n_columns, n_components)
-        The linear map; the Mahalanobis matrix is ``coef_ @ coef_.T``.
+    coefficients_ : ndarray of shape (n_columns, n_components)
+        The linear map.
+    coef_ : ndarray of shape (n_columns, n_columns)
+        The symmetric square root of the Mahalanobis matrix, which is ``coef_ @ coef_.T``.
     objective_ : float
         The objective where the solver stopped.
     n_iter_ : int
@@ -179,8 +181,10 @@ class Seraph(LinearBaseline):
         The sorted labels.
     n_components_ : int
         The number of columns in the embedding.
-    coef_ : ndarray of shape (n_columns, n_components)
-        The linear map; the Mahalanobis matrix is ``coef_ @ coef_.T``.
+    coefficients_ : ndarray of shape (n_columns, n_components)
+        The linear map.
+    coef_ : ndarray of shape (n_columns, n_columns)
+        The symmetric square root of the Mahalanobis matrix, which is ``coef_ @ coef_.T``.
     n_pairs_ : int
         The number of pairs that were sampled.
     objective_ : float
@@ -306,7 +310,7 @@ class PCCA(KernelBaseline):
         The sorted labels.
     n_components_ : int
         The number of columns in the embedding.
-    coef_ : ndarray
+    coefficients_ : ndarray
         The embedding's coefficients, a column for each component.
     gamma_ : float or None
         The kernel's width, if it has one.

@@ -19,6 +19,7 @@ from repro.baselines._spaces import (
     descend,
     principal_start,
 )
+from repro.core.features.graphs import Graph
 from repro.core.features.kernels import Kernel, Matrix, resolve_kernel
 from repro.core.features.maps import gram_matrix, landmark_map, working_dtype
 from repro.core.features.spaces import DualSpace
@@ -71,7 +72,7 @@ class MKDML(Baseline):
         The sorted labels.
     n_components_ : int
         The number of columns in the embedding.
-    coef_ : ndarray
+    coefficients_ : ndarray
         The embedding's coefficients, a column for each component.
     gamma_ : float or None
         The kernel's width, if it has one.
@@ -182,12 +183,15 @@ class MKDML(Baseline):
         return space.coefficients(solution.functions)
 
     def _embed(self, X: Matrix) -> np.ndarray:
-        widest = self.feature_map_.evaluator()
+        widest = self.feature_map_.columns
 
         def embed(rows: slice) -> np.ndarray:
-            return _mixture(widest(X[rows], 1), self.kernel_weights_) @ self.coef_
+            return _mixture(widest(X[rows], 1), self.kernel_weights_) @ self.coefficients_
 
         return np.vstack(list(ordered_map(embed, blocks(X.shape[0]), self.n_jobs)))
+
+    def to_graph(self, graph: Graph, rows: str) -> str:
+        raise ValueError("cannot export an MKDML: its mixture of kernels has no ONNX form here")
 
 
 def _kernels(widest: np.ndarray) -> Iterator[np.ndarray]:

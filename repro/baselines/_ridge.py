@@ -7,6 +7,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from repro.baselines._base import GAMMA, KernelBaseline
 from repro.baselines._spaces import LANDMARKS
+from repro.core.features.graphs import Graph, unit_rows_graph
 from repro.core.features.kernels import Matrix
 from repro.core.features.maps import (
     REPRESENTATIONS,
@@ -56,7 +57,7 @@ class KRR(KernelBaseline):
         The sorted labels.
     n_components_ : int
         The number of columns in the embedding.
-    coef_ : ndarray
+    coefficients_ : ndarray
         The embedding's coefficients, a column for each component.
     gamma_ : float or None
         The kernel's width, if it has one.
@@ -142,6 +143,10 @@ class KRR(KernelBaseline):
     def _embed(self, X: Matrix) -> np.ndarray:
         embedding = super()._embed(X)
         return unit_rows(embedding, noise=0.0) if self.normalize else embedding
+
+    def to_graph(self, graph: Graph, rows: str) -> str:
+        embedding = super().to_graph(graph, rows)
+        return unit_rows_graph(graph, embedding, 0.0) if self.normalize else embedding
 
 
 def _normal_equations(

@@ -15,7 +15,7 @@ from repro.core.kdml.workspace import choose_representation
 _ANCHORS = 64  # rows that tell how far the coordinates were centred
 
 
-class SharedFits:
+class BaselineFits:
     """What ``fit`` and ``transform`` give at ``random_state=0``, up to a shift and signs."""
 
     def __init__(self, X: Matrix, y: np.ndarray, queries: Matrix) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import platformdirs
 
 
-class Features(Protocol):
+class RowSource(Protocol):
     """A dataset's rows before any fitted step. Picklable, since workers share no disk."""
 
     def split(self, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any]:
@@ -22,7 +22,7 @@ class Features(Protocol):
 class Dataset:
     name: str  # as on the command line: "cars"
     title: str  # as in tables; a stand-in's title says what differs: "Cars (ResNet-50)"
-    features: Features
+    features: RowSource
     y: np.ndarray  # indices into class_names
     class_names: tuple[str, ...]
     checksum: str  # of the content; part of every job's key

@@ -15,15 +15,12 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 from repro.core.errors import DataError
 from repro.datasets.cnn import origin
-from repro.datasets.dataset import Dataset, Features, checksum
+from repro.datasets.dataset import Dataset, RowSource, checksum
 from repro.datasets.sources.catalogue import SOURCES
 from repro.datasets.splits import generator
 
 UCI_SETS = ("iris", "wine", "balance", "ionosphere", "spectfheart", "sonar")
 FEATURE_FILES = {"vgg16.npz": "VGG16", "resnet50.npz": "ResNet-50"}
-_BIRDS_2011_ROWS = 11_788
-# The checksums of the committed report's features, whose files do not say how they were made.
-_CROPPED_ELSEWHERE = ("8395d53335f17cb6", "4a9f2829464ac451")
 _FEWEST_ROWS = 40
 
 
@@ -57,7 +54,7 @@ class Texts:
 
 @dataclass(frozen=True)
 class SomeRows:
-    whole: Features
+    whole: RowSource
     rows: np.ndarray
 
     def split(self, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any]:
@@ -142,23 +139,13 @@ def cars(folder: Path) -> Dataset:
 
 
 def birds(folder: Path) -> Dataset:
-    dataset = _image_features(folder, "Birds", "CUB-200", official=False)
-    if len(dataset.y) != _BIRDS_2011_ROWS:
-        title = (
-            dataset.title.replace(")", ", not 2011)")
-            if ")" in dataset.title
-            else "Birds (not 2011)"
-        )
-        note = (
-            f"{dataset.note} It has {len(dataset.y):,} images; the paper's 2011 edition has 11,788."
-        )
-        dataset = replace(dataset, title=title, note=note)
+    dataset = _image_features(folder, "Birds", "CUB-200-2011", official=False)
     return replace(dataset, test_fraction=0.24)
 
 
 def _image_features(folder: Path, title: str, source: str, official: bool) -> Dataset:
     name = title.lower()
-    file = next((file for file in FEATURE_FILES if (folder / file).exists()), "resnet50.npz")
+    file = next((file for file in FEATURE_FILES if (folder / file).exists()), "vgg16.npz")
     fetch, features = (SOURCES[name].command(step, folder.parent) for step in ("fetch", "features"))
     if not (folder / file).exists() and any(path.is_dir() for path in folder.iterdir()):
         raise LeftOut(f"{title} is left out until you run `{features}`")
@@ -171,21 +158,25 @@ def _image_features(folder: Path, title: str, source: str, official: bool) -> Da
         if not len(X) or not np.isfinite(X).all():
             raise ValueError("X is empty or holds NaN or infinity")
         made = origin.describe(arrays)
-    network = FEATURE_FILES[file]
-    differs = "" if network == "VGG16" else " The paper used VGG16, so levels are not comparable."
-    dataset = _labelled(
+    network, rows, differences = FEATURE_FILES[file], SOURCES[name].rows, []
+    note = f"{source}, as {network} features of unit length. "
+    note += made or "The file does not say whether the images were cropped."
+    if network != "VGG16":
+        differences.append(network)
+        note += " The paper used VGG16, so levels are not comparable."
+    if len(y) != rows:
+        differences.append(f"{len(y):,} images")
+        note += f" It has {len(y):,} images, where the paper has {rows:,}."
+    return _labelled(
         name,
-        title if network == "VGG16" else f"{title} ({network})",
+        f"{title} ({', '.join(differences)})" if differences else title,
         Numbers(X, "rows"),
         np.concatenate([X.ravel(), mask]) if official else X,
         y,
         official_train=mask,
         published_as=title,
+        note=note,
     )
-    if not made and dataset.checksum in _CROPPED_ELSEWHERE:
-        made = "They are of images that others had cropped to the object, not of whole images."
-    made = made or "The file does not say whether the images were cropped."
-    return replace(dataset, note=f"{source}, as {network} features of unit length. {made}{differs}")
 
 
 def own(path: Path) -> Dataset:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.utils import Tags
 
+from repro.core.features.graphs import Graph
 from repro.core.features.kernels import Matrix, resolve_kernel
 from repro.core.features.maps import (
     REPRESENTATIONS,
@@ -27,6 +28,7 @@ from repro.estimators.base import (
     AUTO,
     BOOLEAN,
     COUNT,
+    DISAGREE,
     NON_NEGATIVE,
     POSITIVE,
     KernelEmbedding,
@@ -97,7 +99,7 @@ class KSC(KernelEmbedding):
         The number of atoms.
     gram_ : ndarray of shape (n_components, n_components)
         The atoms' inner products, G.
-    coef_ : ndarray
+    coefficients_ : ndarray
         The atoms' coefficients on the columns of ``feature_map_``, one atom to a column.
     l1_ : float
         The weight of the codes' ℓ1 norm.
@@ -232,7 +234,7 @@ class KSC(KernelEmbedding):
                 coding = learner.code(atoms, penalties.l1)
             steps = learner.steps(atoms, coding, penalties, SOLVERS[self.solver])
             step, values, replaced, self.converged_ = self._follow(steps, advance)
-        self.feature_map_, self.coef_ = features.map, features.fold(step.atoms, self.n_jobs)
+        self.feature_map_, self.coefficients_ = features.map, features.fold(step.atoms, self.n_jobs)
         self.gram_, self.n_components_ = step.coding.gram, len(step.coding.gram)
         self.l1_, self.l2_, self.alpha_ = penalties.l1, penalties.l2, penalties.alpha
         self.gamma_, self.representation_ = gamma, representation
@@ -275,13 +277,22 @@ class KSC(KernelEmbedding):
         products = self._embed(rows)
         return self._lasso().fill(products, products, self.n_jobs)
 
+    def to_graph(self, graph: Graph, rows: str) -> str:
+        raise ValueError("cannot export a KSC: its codes come from a solver, not from a formula")
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        count = self.n_components_
+        if self.gram_.shape != (count, count) or self.coefficients_.shape[1:] != (count,):
+            raise ValueError(DISAGREE)
+
     def _check_settings(self) -> None:
         super()._check_settings()
         if self.solver == "admm":
             require_admm_step(REGULARIZERS.get(self.regularizer or ""), self.alpha)
 
     def _lasso(self) -> Lasso:
-        return Lasso(self.gram_.astype(self.coef_.dtype), self.l1_)
+        return Lasso(self.gram_.astype(self.coefficients_.dtype), self.l1_)
 
     def _atoms_wanted(self, n_rows: int) -> int:
         n_rows = min(n_rows, self.max_samples or n_rows)

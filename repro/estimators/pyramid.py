@@ -172,6 +172,12 @@ class SpatialPyramid(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         encoder = Encoder([self.coder_], self._grid(), self.levels)
         return encoder.encode(as_image_list(X), self.n_jobs, self.verbose)[0]
 
+    def _check_state(self) -> None:
+        """Raise ``ValueError`` if a loaded model's settings or dictionary cannot be used."""
+        self._check_settings()
+        self.coder_._check_state()
+        self.coder_._lasso()
+
     def _grid(self) -> SiftGrid:
         return SiftGrid(self.patch_size, self.step, self.max_side)
 
@@ -212,7 +218,7 @@ class Encoder:
         alike = defaultdict(list)
         for index, coder in enumerate(coders):
             alike[joblib.hash(coder.feature_map_) if len(coders) > 1 else None].append(index)
-        self._groups = [(coders[each[0]].feature_map_.evaluator(), each) for each in alike.values()]
+        self._groups = [(coders[each[0]].feature_map_.columns, each) for each in alike.values()]
         self.n_patches = 0
         self.n_nonzero = np.zeros(len(coders), int)
 
@@ -244,7 +250,7 @@ class Encoder:
             for raw_columns, members in self._groups:
                 block = raw_columns(descriptors[rows], 1)
                 for index in members:
-                    codes = self._lassos[index].codes(block @ self._coders[index].coef_)
+                    codes = self._lassos[index].codes(block @ self._coders[index].coefficients_)
                     max_pool(codes, cells[rows], outs[index])
                     n_nonzero[index] += codes.nnz
         for out in outs:

@@ -5,12 +5,26 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import pdist
+from sklearn.feature_selection import RFE
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import check_estimator
 
 from repro import load, precision_at_k, save
-from repro.baselines import KMLCC, KRR, LMNN, MKDML, PCCA, KernelNN
+from repro.baselines import (
+    GMML,
+    ITML,
+    KMLCC,
+    KRR,
+    LDA,
+    LDML,
+    LMNN,
+    MKDML,
+    PCCA,
+    DMLEig,
+    KernelNN,
+    Seraph,
+)
 from repro.core import memory
 from repro.core.kdml import workspace as kdml
 from tests.baselines.cases import ALL, blobs, fit
@@ -193,3 +207,27 @@ def test_a_tied_vote_goes_to_the_nearer_class():
     rows, labels = [[0], [0.1], [1], [1.1]], list("aabb")
     model = fit(LMNN, rows, labels, n_neighbors=50)
     assert model.predict([[9], [-9]]).tolist() == ["b", "a"]
+
+
+def telling_last():
+    """Four columns of noise, and then three that each tell one class from the others."""
+    labels, rows = np.arange(160) % 4, np.random.default_rng(0).normal(size=(160, 7))
+    rows[:, 4:] += 5 * np.eye(4)[labels, :3]
+    return rows, labels
+
+
+@pytest.mark.parametrize("estimator", [ITML, LDA, LDML, LMNN, DMLEig, GMML, Seraph])
+def test_a_selector_reads_a_linear_method_rightly(estimator):
+    selector = RFE(estimator(random_state=0, n_jobs=1), n_features_to_select=3)
+    assert selector.fit(*telling_last()).get_support(indices=True).tolist() == [4, 5, 6]
+    model = selector.estimator_
+    W = model.coefficients_
+    np.testing.assert_allclose(
+        model.coef_ @ model.coef_.T, W @ W.T, atol=1e-9 * np.abs(W).max() ** 2
+    )
+
+
+@pytest.mark.parametrize("estimator", [KRR, PCCA, MKDML, KernelNN])
+def test_a_selector_does_not_take_a_kernels_coefficients_for_weights(estimator):
+    with pytest.raises(ValueError, match="feature_importances_"):
+        RFE(estimator(**brief(estimator), n_jobs=1)).fit(*telling_last())

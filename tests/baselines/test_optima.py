@@ -118,7 +118,7 @@ def test_lda_matches_scikit_learn():
     peer = LinearDiscriminantAnalysis(solver="eigen").fit_transform(rows, labels)
     np.testing.assert_allclose(pdist(ours), pdist(peer), rtol=1e-6)
     peer = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.2).fit(rows, labels)
-    W = fit(LDA, rows, labels, alpha=0.25).coef_
+    W = fit(LDA, rows, labels, alpha=0.25).coefficients_
     np.testing.assert_allclose(W.T @ peer.covariance_ @ W / 0.8, np.eye(2), atol=1e-9)
 
 
@@ -243,7 +243,9 @@ def test_mkdml_descends_by_rounds_and_embeds_with_its_mixture():
     assert weights.sum() == pytest.approx(1)
     assert np.ptp(weights) > 0.01
     mixed = sum(w * rbf_kernel(X + 0.1, X, gamma=2.0 ** (r - 2)) for r, w in enumerate(weights))
-    np.testing.assert_allclose(models[2].transform(X + 0.1), mixed @ models[2].coef_, atol=1e-9)
+    np.testing.assert_allclose(
+        models[2].transform(X + 0.1), mixed @ models[2].coefficients_, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("representation", ["rtr", "nystroem"])

@@ -32,7 +32,7 @@ def photographs():
 def coding_problem(n_atoms):
     descriptors = SiftGrid().sample(photographs(), 20_000, np.random.default_rng(0), None)
     coder = KSC(n_atoms, kernel="linear", l1=L1, max_iter=5, random_state=0).fit(descriptors)
-    return descriptors, coder.coef_
+    return descriptors, coder.coefficients_
 
 
 def objective(descriptors, atoms, codes):
@@ -117,7 +117,7 @@ def test_dense_sift(compare):
 def test_encoding_images(compare):
     images, coder = photographs(), KSC(500, max_iter=3)
     pyramid = SpatialPyramid(coder, n_descriptors=10_000, random_state=0).fit(images)
-    descriptors, coef = dense_sift(images[0], 16, 8), pyramid.coder_.coef_
+    descriptors, coef = dense_sift(images[0], 16, 8), pyramid.coder_.coefficients_
     landmarks = pyramid.coder_.feature_map_.landmarks
 
     def products():

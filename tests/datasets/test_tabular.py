@@ -5,6 +5,7 @@ import pytest
 
 from repro.core.errors import DataError
 from repro.datasets import registry, tabular
+from repro.datasets.sources.catalogue import SOURCES
 from repro.datasets.splits import split_rows
 from tests.experiments.miniature import write_cars, write_r52
 
@@ -81,3 +82,12 @@ def test_a_users_file_may_fix_its_split_but_not_take_a_name(tmp_path):
     assert list(split_rows(found, 3)[1]) == list(range(45, 60))
     with pytest.raises(DataError, match="name of another dataset"):
         registry.find(write_cars(tmp_path), "retrieval")
+
+
+def test_a_title_says_what_differs_from_the_papers_features(tmp_path, monkeypatch):
+    folder = write_cars(tmp_path) / "cars"
+    assert tabular.cars(folder).title == "Cars (160 images)"
+    monkeypatch.setitem(SOURCES, "cars", replace(SOURCES["cars"], rows=160))
+    assert tabular.cars(folder).title == "Cars"
+    (folder / "vgg16.npz").rename(folder / "resnet50.npz")
+    assert tabular.cars(folder).title == "Cars (ResNet-50)"

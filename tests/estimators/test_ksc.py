@@ -44,7 +44,7 @@ def test_codes_are_optimal_and_the_objective_falls(regularizer, representation, 
     model = ksc(regularizer=regularizer, representation=representation, n_features=60, l2=l2)
     codes = model.fit_transform(X)
     np.testing.assert_array_equal(codes, clone(model).fit(X).transform(X))
-    products = model.feature_map_.project(X, model.coef_, 1)
+    products = model.feature_map_.project(X, model.coefficients_, 1)
     assert optimality_gap(model.gram_, products, codes, model.l1_) < 1e-10
     changes = np.diff(model.objective_history_)
     assert np.all(changes[model.n_replaced_[1:] == 0] <= 1e-12)
@@ -56,8 +56,8 @@ def test_codes_are_optimal_and_the_objective_falls(regularizer, representation, 
 def test_the_objective_is_equation_6_in_the_kernels_own_terms():
     model = ksc(regularizer="sfn", l1=0.1, l2=0.002, alpha=1e-3, gamma=0.1).fit(X)
     landmarks = model.feature_map_.landmarks + model.feature_map_.center
-    G = model.coef_.T @ rbf_kernel(landmarks, gamma=0.1) @ model.coef_
-    C, A = rbf_kernel(X, landmarks, gamma=0.1) @ model.coef_, model.transform(X)
+    G = model.coefficients_.T @ rbf_kernel(landmarks, gamma=0.1) @ model.coefficients_
+    C, A = rbf_kernel(X, landmarks, gamma=0.1) @ model.coefficients_, model.transform(X)
     rows = (1 - 2 * (A * C).sum(1) + (A @ G * A).sum(1)) / 2 + 0.1 * np.abs(A).sum(1)
     expected = rows.mean() + 0.001 * np.trace(G) + 1e-3 * np.sum((G - np.eye(12)) ** 2)
     assert model.objective_ == pytest.approx(expected, rel=1e-9)
@@ -79,7 +79,7 @@ def test_it_recovers_a_planted_overcomplete_dictionary():
     rows = rng.choice([-1, 1], (600, 1)) * atoms[rng.integers(15, size=600)]
     model = ksc(20, kernel="linear", max_iter=40).fit(rows + rng.normal(0, 0.05, rows.shape))
     assert model.n_components_ == 20
-    assert np.abs(atoms @ model.coef_).max(axis=1).min() > 0.95
+    assert np.abs(atoms @ model.coefficients_).max(axis=1).min() > 0.95
 
 
 @pytest.mark.parametrize(("regularizer", "l2"), [("sfn", 0), ("vnd", "auto"), ("ldd", 1e-3)])
@@ -99,7 +99,7 @@ def test_a_stronger_penalty_makes_atoms_more_orthogonal(regularizer):
 @pytest.mark.parametrize("regularizer", [None, "ldd"])
 def test_dead_atoms_are_replaced(regularizer):
     model = ksc(kernel="linear", regularizer=regularizer, l2=0, warm_start=True).fit(X)
-    model.coef_[:, :3] *= 1e-3
+    model.coefficients_[:, :3] *= 1e-3
     model.fit(X)
     assert model.n_replaced_[1] >= 3
     assert model.transform(X).any(axis=0).all()

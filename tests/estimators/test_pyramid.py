@@ -11,7 +11,6 @@ from sklearn.svm import LinearSVC
 
 from repro import KSC, SpatialPyramid, list_images
 from repro.core.errors import DataError
-from repro.core.features.maps import LandmarkMap
 from repro.core.images.descriptors import SiftGrid
 from repro.estimators.pyramid import Encoder
 from repro.ops._sift import dense_sift, pyramid_cells
@@ -140,11 +139,10 @@ def test_memory_does_not_hold_the_codes_of_all_images(fitted):
     assert peak - features.nbytes < all_codes / 3
 
 
-def test_dictionaries_on_the_same_landmarks_share_kernel_blocks(fitted, monkeypatch):
+def test_dictionaries_on_the_same_landmarks_share_kernel_blocks(fitted):
     models = [fitted, pyramid().set_params(coder__regularizer="vnd"), pyramid(random_state=1)]
     expected = [model.fit_transform(IMAGES) for model in models]
-    made, original = [], LandmarkMap.evaluator
-    monkeypatch.setattr(LandmarkMap, "evaluator", lambda self: made.append(1) or original(self))
-    together = Encoder([model.coder_ for model in models], SiftGrid()).encode(IMAGES, 1)
+    encoder = Encoder([model.coder_ for model in models], SiftGrid())
+    together = encoder.encode(IMAGES, 1)
     np.testing.assert_array_equal(together, expected)
-    assert len(made) == 2
+    assert [members for _, members in encoder._groups] == [[0, 1], [2]]

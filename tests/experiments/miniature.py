@@ -8,7 +8,7 @@ def write_cars(folder, rows=160):
     rng, y = np.random.default_rng(0), np.arange(rows) % 4
     X = (rng.standard_normal((rows, 8)) + 2 * np.eye(8)[y]).astype(np.float16)
     (folder / "cars").mkdir(parents=True)
-    np.savez(folder / "cars" / "resnet50.npz", X=X, y=y, is_train=np.arange(rows) < rows * 0.6)
+    np.savez(folder / "cars" / "vgg16.npz", X=X, y=y, is_train=np.arange(rows) < rows * 0.6)
     return folder
 
 

@@ -30,7 +30,7 @@ from tests.experiments.tiny import TINY
 def run(tmp_path, monkeypatch):
     monkeypatch.setitem(PROFILES, "quick", TINY)
     monkeypatch.setitem(table5.SIZES, "quick", table5.Size(50, 20, 3, 1))
-    monkeypatch.setitem(frontier.SIZES, "quick", frontier.Size(60, 3, 1))
+    monkeypatch.setitem(frontier.SIZES, "quick", frontier.Subsample(60, 3, 1))
 
     def run_target(name, dry_run=False, **part):
         run_targets([name], "quick", tmp_path / "data", tmp_path / "out", None, 1, dry_run, **part)
@@ -58,7 +58,7 @@ def test_table2_has_the_papers_rows_and_a_second_run_fits_nothing(run, tmp_path,
     text = (tmp_path / "out" / "table2.md").read_text("utf-8")
     assert all(
         part in text
-        for part in ("Cars (ResNet-50)", "Published: Cars", "37.8", "Profile: quick", "Gallery")
+        for part in ("Cars (160 images)", "Published: Cars", "37.8", "Profile: quick", "Gallery")
     )
     capsys.readouterr()
     pd.testing.assert_frame_equal(run("table2", splits=1), table)
@@ -290,5 +290,5 @@ def test_a_users_file_is_a_column(run, tmp_path):
     np.savez(tmp_path / "data" / "model.npz", header=[1])
     with pytest.warns(UserWarning, match="model.npz is left out"):
         table = run("table2", methods=["EUC"])
-    assert list(table["dataset"]) == ["Cars (ResNet-50)", "my|set"]
+    assert list(table["dataset"]) == ["Cars (160 images)", "my|set"]
     assert table["mean"][1] > 85

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from tests.estimators.test_pyramid import write_stripes
 
 from repro.core.images.descriptors import SiftGrid
 from repro.datasets import registry
@@ -22,10 +21,11 @@ from repro.experiments.studies.table6 import jobs
 from repro.experiments.studies.table6 import protocol as table6_protocol
 from repro.experiments.studies.table6 import study as table6
 from repro.experiments.studies.table6.planning import Planner
-from repro.experiments.studies.table6.protocol import FAMILIES, ROWS, Sizes, Stage, grids
+from repro.experiments.studies.table6.protocol import FAMILIES, ROWS, Effort, Sizes, grids
+from tests.estimators.test_pyramid import write_stripes
 
 pytestmark = pytest.mark.filterwarnings("ignore:max_iter ended")
-TINY = Sizes(((0,),), (None, None), Stage(8, 24, 200, 2), Stage(6, 16, 100, 1), 15)
+TINY = Sizes(((0,),), (None, None), Effort(8, 24, 200, 2), Effort(6, 16, 100, 1), 15)
 CLIMBING = replace(TINY, groups=((0, 1),), atoms=(4, 8))
 
 

@@ -45,7 +45,9 @@ def test_a_signature_is_kept(name, signatures):
 
 @pytest.mark.parametrize("name", RELEASED["attributes"])
 def test_a_fitted_attribute_is_still_documented(name):
-    assert set(RELEASED["attributes"][name]) <= set(interface.attributes()[name])
+    released, now = set(RELEASED["attributes"][name]), set(interface.attributes()[name])
+    # scikit-learn misread a kernel's coef_ as the columns' weights, so it has a new name.
+    assert released <= now | ({"coef_"} if "coefficients_" in now else set())
 
 
 def assert_takes_as_much(now, released):

@@ -8,7 +8,7 @@ import numpy as np
 
 from repro.baselines import GMML, ITML, LDA, LDML, MKDML, PCCA, DMLEig, Jain, Seraph, Tsang
 from repro.baselines._base import KernelBaseline, Projected
-from repro.baselines._shared import SharedFits
+from repro.baselines._shared import BaselineFits
 from repro.baselines._spaces import LANDMARKS
 from repro.core.features.kernels import Matrix
 from repro.core.search import Axis, Settings, decades
@@ -32,7 +32,7 @@ _ROUNDS = 3
 _PATIENCE = 300  # iterations, for a fit that runs to its minimum
 
 
-class Size(NamedTuple):
+class Workload(NamedTuple):
     """What an iteration's cost depends on."""
 
     rows: int
@@ -45,7 +45,7 @@ class Size(NamedTuple):
 class _Row:
     estimator: Any
     own: dict[str, Axis]  # splits after the first search only the first of these
-    step: Callable[[Size], float]  # the seconds of an iteration
+    step: Callable[[Workload], float]  # the seconds of an iteration
     steps: int | None = None  # about how many it takes to converge; None if it runs to max_iter
     tol: float | None = None  # for a solver that has a minimum to run to
     slow: bool = False  # on all directions and pairs a fit takes minutes, so one search must do
@@ -119,7 +119,7 @@ class _Row:
         space = (1.7 if self.kernel else 1) * n * w * (shape.columns if w == n else w)
         principal = (6 * w + 2 * n) * w * k + 25 * w * k * k + 25 * k**3
         count = self.steps or settings["max_iter"] * settings.get("n_rounds", 1)
-        fit = 0.03 + count * self.step(Size(n, w, k, settings.get("n_pairs", 0)))
+        fit = 0.03 + count * self.step(Workload(n, w, k, settings.get("n_pairs", 0)))
         if self.projected:
             return (space + principal) / FLOPS, fit + (3 * n * k * k + n * n * k) / FLOPS
         fit += (principal + settings.get("n_rounds", 1) * w**3 / 3) / FLOPS
@@ -138,7 +138,7 @@ class BaselineMethod(Method):
     def embedder(self, X: Matrix, y: np.ndarray, queries: Matrix) -> Embedder:
         if self.estimator is MKDML:  # each fit mixes a kernel of its own
             return super().embedder(X, y, queries)
-        shared, base = SharedFits(X, y, queries), median_kernel(X)
+        shared, base = BaselineFits(X, y, queries), median_kernel(X)
 
         def embed(settings: Settings) -> Embedded:
             arguments = dict(settings)
@@ -176,37 +176,37 @@ def forced_by_cost(model: Any, n_rows: float = np.inf) -> str:
     return ", ".join(parts)
 
 
-def _triangular_step(size: Size) -> float:
+def _triangular_step(size: Workload) -> float:
     n, _, k, p = size
     pairs = min(p * (3e-10 * k + 1e-7), n * n * (1.8 * k / FLOPS + 4e-9))
     return 3 * n * k * k / FLOPS + pairs + 1e-8 * n * k
 
 
-def _narrow_step(size: Size) -> float:
+def _narrow_step(size: Workload) -> float:
     n, _, k, p = size
     return n * k * (4 * min(k, 200) + k / 4) / FLOPS + p * 1.2e-7
 
 
-def _dual_step(size: Size) -> float:
+def _dual_step(size: Workload) -> float:
     n, _, k, p = size
     return 3 * n * k * k / FLOPS + p * (1.5e-10 * k + 1e-7)
 
 
-def _closed_form(cubes: int) -> Callable[[Size], float]:
+def _closed_form(cubes: int) -> Callable[[Workload], float]:
     return lambda size: (3 * size.rows + cubes * size.components) * size.components**2 / FLOPS
 
 
-def _pair_step(size: Size) -> float:
+def _pair_step(size: Workload) -> float:
     n, w, k, p = size
     return 4 * n * w * k / FLOPS + p * (3e-9 * k + 1e-7)
 
 
-def _all_pairs_step(size: Size) -> float:
+def _all_pairs_step(size: Workload) -> float:
     n, w, k, _ = size
     return (3 * n * w + 3 * n * n) * k / FLOPS + 1.2e-9 * n * n + 4e-3
 
 
-def _row_step(size: Size) -> float:
+def _row_step(size: Workload) -> float:
     n, w, k, _ = size
     return (3 * n * w + 6 * n * n) * k / FLOPS + 3e-9 * n * n + 4e-3
 

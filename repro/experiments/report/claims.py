@@ -19,7 +19,7 @@ from repro.experiments.report.scores import (
     on_test_rows,
     orderings,
 )
-from repro.experiments.report.verdicts import Comparison
+from repro.experiments.report.verdicts import Contrast
 from repro.experiments.studies import figure1, table3, table4
 from repro.experiments.studies.retrieval import GALLERIES, runner_up_of
 from repro.experiments.studies.table5 import frontier
@@ -51,13 +51,11 @@ def _retrieval(gallery: str, outcomes: list[Outcome], profile: Profile) -> Score
     )
 
 
-def _ordered(
-    rule: Rule, gallery: str, outcomes: list[Outcome], profile: Profile
-) -> list[Comparison]:
+def _ordered(rule: Rule, gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Contrast]:
     return rule(_retrieval(gallery, outcomes, profile))
 
 
-def _fewer_functions(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
+def _fewer_functions(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Contrast]:
     if not (plain := table3.plain_levels(gallery, outcomes)):
         raise RowMissing
 
@@ -69,13 +67,13 @@ def _fewer_functions(gallery: str, outcomes: list[Outcome], profile: Profile) ->
 
 def _on_classes(
     group: str, margin: float, gallery: str, outcomes: list[Outcome], profile: Profile
-) -> list[Comparison]:
+) -> list[Contrast]:
     scores, dataset = _retrieval(gallery, outcomes, profile), outcomes[0].dataset
     kept = np.isin(dataset.y[scores.items], table4.groups(dataset, profile).get(group, []))
     return [scores.where(kept).compare(_NEW, ["KDML"], margin)] if kept.any() else []
 
 
-def _rff_is_faster(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
+def _rff_is_faster(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Contrast]:
     both = [each for each in outcomes if each.method in ("RTR", "RFF")]
 
     def halvings(outcome: Outcome) -> float:
@@ -85,7 +83,7 @@ def _rff_is_faster(gallery: str, outcomes: list[Outcome], profile: Profile) -> l
     return Scores(gather(both, halvings)).beats_each(["RFF"], ["RTR"])
 
 
-def _peaks(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
+def _peaks(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Contrast]:
     """The middle is the α that is best on validation rows, not on the test rows."""
     main = [each for each in outcomes if each.method == figure1.MAIN]
 
@@ -100,7 +98,7 @@ def _peaks(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Comp
 
 
 def _twice(
-    text: str, target: str, compare: Callable[..., list[Comparison]], unit: str = "points"
+    text: str, target: str, compare: Callable[..., list[Contrast]], unit: str = "points"
 ) -> list[Claim]:
     return [Claim(f"KDML: {text}", target, unit, partial(compare, g), g) for g in GALLERIES]
 

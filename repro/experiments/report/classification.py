@@ -8,8 +8,8 @@ import numpy as np
 from repro.experiments.engine.jobs import Outcome, unpack
 from repro.experiments.methods.classifiers import CLASSIFIERS
 from repro.experiments.profiles import Profile
-from repro.experiments.report.scores import Claim, Rule, Search, on_test_rows, orderings
-from repro.experiments.report.verdicts import Comparison
+from repro.experiments.report.scores import Claim, Rule, SearchedGrid, on_test_rows, orderings
+from repro.experiments.report.verdicts import Contrast
 from repro.experiments.studies.kcr import study as kcr
 from repro.experiments.studies.table6 import study as table6
 from repro.experiments.studies.table6.protocol import SIZES, UNIT
@@ -32,7 +32,7 @@ def _per_query(outcome: Outcome) -> np.ndarray:
 def _ksc_claims(form: str, suffix: str, plain: dict[str, str]) -> Iterator[Claim]:
     """The paper's orderings, among the rows of one form. ``plain`` has its row with λ₃ = 0."""
 
-    def compare(rule: Rule, outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
+    def compare(rule: Rule, outcomes: list[Outcome], profile: Profile) -> list[Contrast]:
         rows = list(table6.by_method(outcomes))
         return rule(on_test_rows(rows, SIZES[profile.name].rows, _per_query))
 
@@ -41,7 +41,7 @@ def _ksc_claims(form: str, suffix: str, plain: dict[str, str]) -> Iterator[Claim
 
 
 def _kcr_beats(rival: str) -> Claim:
-    def compare(outcomes: list[Outcome], profile: Profile) -> list[Comparison]:
+    def compare(outcomes: list[Outcome], profile: Profile) -> list[Contrast]:
         scored = [outcome for outcome in outcomes if outcome.method in ("KCR", rival)]
         return on_test_rows(scored, (), _per_query).beats_each(["KCR"], [rival])
 
@@ -55,12 +55,12 @@ CLAIMS = [
 ]
 
 
-def searches(finished: dict[str, list[Outcome]], profile: Profile) -> Iterator[Search]:
+def searches(finished: dict[str, list[Outcome]], profile: Profile) -> Iterator[SearchedGrid]:
     for outcome in table6.by_method(finished.get("table6", [])):
         tried, chosen = (outcome.results[0][name] for name in ("tried", "chosen"))
         if outcome.split in (group[0] for group in SIZES[profile.name].groups):  # the rest share it
-            yield Search("6", outcome, [each for each, _ in tried], chosen)
+            yield SearchedGrid("6", outcome, [each for each, _ in tried], chosen)
     for outcome in finished.get("kcr", []):
         if classifier := CLASSIFIERS.get(outcome.method):
             tried = [*classifier.fits(kcr.SEARCH[profile.name].points), *classifier.votes]
-            yield Search("KCR", outcome, tried, outcome.results[0]["chosen"])
+            yield SearchedGrid("KCR", outcome, tried, outcome.results[0]["chosen"])

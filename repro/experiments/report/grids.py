@@ -8,7 +8,7 @@ from repro.experiments.engine.jobs import Outcome
 from repro.experiments.profiles import Context, Profile
 from repro.experiments.render.tables import Line, write_table
 from repro.experiments.report import classification
-from repro.experiments.report.scores import Search
+from repro.experiments.report.scores import SearchedGrid
 from repro.experiments.studies.retrieval import slack_of, trials_of
 
 _NOTES = (
@@ -23,17 +23,17 @@ _NOTES = (
 )
 
 
-def searches(finished: dict[str, list[Outcome]], profile: Profile) -> Iterator[Search]:
+def searches(finished: dict[str, list[Outcome]], profile: Profile) -> Iterator[SearchedGrid]:
     # Splits that search nothing hold the first one's very result.
     distinct = {id(outcome.results[0]): outcome for outcome in finished.get("table2", [])}
     for outcome in distinct.values():
         if trials := trials_of(outcome.results):
             chosen = best_settings(trials, slack_of(profile))
-            yield Search("2", outcome, [each for each, _ in trials], chosen)
+            yield SearchedGrid("2", outcome, [each for each, _ in trials], chosen)
     yield from classification.searches(finished, profile)
 
 
-def describe(found: Iterable[Search]) -> list[Line]:
+def describe(found: Iterable[SearchedGrid]) -> list[Line]:
     """A line for each numeric setting of each method that took several values."""
     axes = defaultdict(list)
     for search in found:

@@ -9,7 +9,7 @@ from repro.core.search import Settings
 from repro.datasets.splits import split_rows
 from repro.experiments.engine.jobs import Outcome
 from repro.experiments.profiles import Profile
-from repro.experiments.report.verdicts import Comparison, Difference, paired
+from repro.experiments.report.verdicts import Contrast, Difference, paired
 
 MARGIN = 1.0  # points that a claim of "matches" or "does not hurt" may lose
 NEW = ("SFN", "VND", "LDD")
@@ -25,11 +25,11 @@ class Claim(NamedTuple):
     target: str  # whose results decide it
     unit: str
     # Given one dataset's outcomes. No comparisons means that it does not apply to that dataset.
-    compare: Callable[[list[Outcome], Profile], list[Comparison]]
+    compare: Callable[[list[Outcome], Profile], list[Contrast]]
     gallery: str = ""  # "training" or "test", for a claim about retrieval
 
 
-class Search(NamedTuple):
+class SearchedGrid(NamedTuple):
     """For the table of grids."""
 
     table: str
@@ -46,9 +46,7 @@ class Scores(NamedTuple):
     splits: np.ndarray | None = None  # and its split
     runner_ups: dict[str, np.ndarray] | None = None  # the values with the second-best settings
 
-    def compare(
-        self, ours: Sequence[str], theirs: Sequence[str], margin: float = 0.0
-    ) -> Comparison:
+    def compare(self, ours: Sequence[str], theirs: Sequence[str], margin: float = 0.0) -> Contrast:
         """The mean of one group of methods less that of another."""
         if missing := {*ours, *theirs} - self.values.keys():
             raise RowMissing(missing)
@@ -61,9 +59,9 @@ class Scores(NamedTuple):
         best, second = self.values, self.runner_ups
         cases = [(second, best), (best, second), (second, second)] if second else []
         others = tuple(difference(*case) for case in cases)
-        return Comparison(" / ".join(theirs), difference(best, best), margin, others)
+        return Contrast(" / ".join(theirs), difference(best, best), margin, others)
 
-    def beats_each(self, ours: Sequence[str], rivals: Iterable[str]) -> list[Comparison]:
+    def beats_each(self, ours: Sequence[str], rivals: Iterable[str]) -> list[Contrast]:
         return [self.compare(ours, [rival]) for rival in rivals]
 
     def where(self, kept: np.ndarray) -> "Scores":
@@ -74,7 +72,7 @@ class Scores(NamedTuple):
         return Scores(cut(self.values), items, splits, self.runner_ups and cut(self.runner_ups))
 
 
-Rule = Callable[[Scores], list[Comparison]]
+Rule = Callable[[Scores], list[Contrast]]
 
 
 def gather(outcomes: Iterable[Outcome], value: Value) -> dict[str, np.ndarray]:

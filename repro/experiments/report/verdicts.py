@@ -49,7 +49,7 @@ def _between(residuals: np.ndarray, groups: np.ndarray) -> tuple[float, int]:
     return float(np.sum(sums**2)) * len(sums) / max(1, len(sums) - 1), len(sums) - 1
 
 
-class Comparison(NamedTuple):
+class Contrast(NamedTuple):
     against: str
     difference: Difference
     margin: float = 0.0
@@ -61,12 +61,12 @@ class Comparison(NamedTuple):
         return self.difference.verdict(self.margin)
 
 
-def weakest(comparisons: Sequence[Comparison]) -> Comparison:
+def weakest(comparisons: Sequence[Contrast]) -> Contrast:
     """A claim of several parts holds only if all do, and is reversed if any is."""
     return min(comparisons, key=lambda each: (_ORDER.index(each.verdict), each.difference.mean))
 
 
-def stable(comparisons: Sequence[Comparison]) -> bool | None:
+def stable(comparisons: Sequence[Contrast]) -> bool | None:
     """Whether runner-up settings all give the claim the same verdict; None if there are none."""
     if not all(each.others for each in comparisons):
         return None

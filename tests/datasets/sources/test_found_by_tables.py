@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from repro.datasets import tabular
 from repro.datasets.cnn.extract import extract
 from repro.datasets.registry import find
 from repro.datasets.sources.catalogue import SOURCES
@@ -12,8 +11,7 @@ from tests.datasets.cnn.thin_vgg import save_as_timm, thin_vgg
 from tests.datasets.mimic import made_up
 
 
-def test_cars_and_birds_go_by_the_papers_names(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(tabular, "_BIRDS_2011_ROWS", SOURCES["birds"].rows)
+def test_cars_and_birds_go_by_the_papers_names(folder, tmp_path):
     weights = save_as_timm(thin_vgg(), tmp_path / "weights")
     for name in ("cars", "birds"):
         fetch(SOURCES[name], folder)

@@ -30,7 +30,7 @@ from repro.experiments.render.tables import (
 from repro.experiments.studies.retrieval import GALLERIES, Parts, load_parts, shape_of
 
 
-class Size(NamedTuple):
+class Subsample(NamedTuple):
     rows: int
     n_components: int
     splits: int
@@ -42,7 +42,11 @@ class Curve(NamedTuple):
     look: dict[str, str]
 
 
-SIZES = {"quick": Size(600, 20, 3), "full": Size(2400, 100, 5), "paper": Size(8000, 200, 5)}
+SIZES = {
+    "quick": Subsample(600, 20, 3),
+    "full": Subsample(2400, 100, 5),
+    "paper": Subsample(8000, 200, 5),
+}
 CURVES = {
     "RTR": Curve("rtr", (1 / 8, 1 / 4, 1 / 2, 1), {"color": "#0072B2", "marker": "o"}),
     "RFF": Curve("rff", (1 / 8, 1 / 2, 2, 8), {"color": "#D55E00", "marker": "D"}),

@@ -45,7 +45,7 @@ FAMILIES = {
 }
 
 
-class Stage(NamedTuple):
+class Effort(NamedTuple):
     n_components: int
     n_features: int  # landmarks or Fourier features
     descriptors: int
@@ -56,30 +56,30 @@ class Stage(NamedTuple):
 class Sizes:
     groups: tuple[tuple[int, ...], ...]  # of splits that share their dictionaries
     rows: tuple[int | None, int | None]  # the most training and test images
-    final: Stage
-    search: Stage
+    final: Effort
+    search: Effort
     search_images: int | None
     atoms: tuple[int, ...] = ()  # the K that a climb may choose; without them there is no climb
 
 
 _PAPER_ATOMS = (50, 100, 200, 300, 400, 500)
-_PAPER_STAGE = Stage(500, 2000, 100_000, 100)
+_PAPER_STAGE = Effort(500, 2000, 100_000, 100)
 SIZES = {
     "quick": Sizes(
-        ((0,),), (1400, 600), Stage(128, 256, 15_000, 15), Stage(64, 128, 5000, 10), 300
+        ((0,),), (1400, 600), Effort(128, 256, 15_000, 15), Effort(64, 128, 5000, 10), 300
     ),
     "full": Sizes(
         ((0, 1, 2, 3, 4),),
         (None, None),
-        Stage(500, 1024, 30_000, 100),
-        Stage(100, 256, 10_000, 100),
+        Effort(500, 1024, 30_000, 100),
+        Effort(100, 256, 10_000, 100),
         750,
         (50, 100, 200, 300, 500),
     ),
     "paper": Sizes(tuple(zip(range(5))), (None, None), _PAPER_STAGE, _PAPER_STAGE, None),
 }
 # Where the paper's figures cannot be met anyway, `full` does not search K.
-_STAND_IN = replace(SIZES["full"], final=Stage(256, 1024, 30_000, 100), atoms=(256,))
+_STAND_IN = replace(SIZES["full"], final=Effort(256, 1024, 30_000, 100), atoms=(256,))
 _PAPER_GAMMAS = [10.0**power for power in range(-3, 4)]
 _PAPER_LAMBDAS = [10.0**power for power in range(-5, 6)]
 _PAPER_FOURIER = [128 * multiple for multiple in range(1, 11)]
@@ -107,7 +107,7 @@ def axes(method: str) -> dict[str, Axis]:
     return found
 
 
-def space(method: str, stage: Stage) -> Settings:
+def space(method: str, stage: Effort) -> Settings:
     """All of a KSC's settings but its weights."""
     regularizer, representation, _ = ROWS[method]
     common: Settings = {"regularizer": regularizer, "n_components": stage.n_components}
@@ -145,7 +145,7 @@ def _quick_weights(method: str) -> list[Settings]:
     return [first | {"l1": _L1[place + step]} for step in (0, -1, 1)]
 
 
-def _paper_weights(method: str, stage: Stage) -> list[Settings]:
+def _paper_weights(method: str, stage: Effort) -> list[Settings]:
     """The paper's λ weigh a penalty against a sum over descriptors, and ours against their mean."""
     row, weights = ROWS[method], [each / stage.descriptors for each in _PAPER_LAMBDAS]
     if row.regularizer:

@@ -82,7 +82,7 @@ def measure_gaps(dataset: Dataset, split: int, method: str, settings: dict[str, 
 
 def _exact_gram(model: KDML, X: Matrix) -> np.ndarray:
     """``G = A'KA`` in float64, since a fit in float32 blurs the small eigenvalues of ``gram_``."""
-    coef = model.coef_.astype(float)
+    coef = model.coefficients_.astype(float)
     gram = coef.T @ replace(model.feature_map_, dtype="float64").project(X, coef, 1)
     return (gram + gram.T) / 2
 

@@ -17,6 +17,7 @@ _HOMES = {
     "KCR": "repro.estimators.kcr",
     "KSC": "repro.estimators.ksc",
     "SpatialPyramid": "repro.estimators.pyramid",
+    "TableEncoder": "repro.estimators.table_encoder",
     "list_images": "repro.core.images.files",
     "precision_at_k": "repro.core.metrics",
     "recall_at_k": "repro.core.metrics",
@@ -32,6 +33,7 @@ __all__ = [
     "KDMLClassifier",
     "KDMLRegressor",
     "SpatialPyramid",
+    "TableEncoder",
     "list_images",
     "load",
     "map_at_r",
@@ -52,6 +54,7 @@ if TYPE_CHECKING:  # what editors and type checkers see
     from repro.estimators.ksc import KSC
     from repro.estimators.pyramid import SpatialPyramid
     from repro.estimators.regressor import KDMLRegressor
+    from repro.estimators.table_encoder import TableEncoder
     from repro.models.export.export import to_onnx
     from repro.models.saving import load, save
 else:

@@ -10,9 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from repro.core.errors import DataError
+from repro.core.tables.frames import typed_column
+from repro.core.tables.matrices import checked_matrix
+from repro.core.tables.table import TEXT, Table, check_index, listing
 from repro.files.opening import Stream
-from repro.files.records import typed_column
-from repro.files.table import TEXT, Table, check_columns, check_index, listing
 
 _SVMLIGHT_LINE = re.compile(r"[^\s:,;|]++(\s++qid:\d+)?(\s++\d++:[^\s:,;]++)*+")
 _CSR_PARTS = {"data", "indices", "indptr", "shape"}
@@ -68,24 +69,6 @@ def _pop_matrix(arrays: dict[str, np.ndarray], stream: Stream, source: str) -> A
         shapes = listing(f"{name} of shape {array.shape}" for name, array in arrays.items())
         raise DataError(f"{source} needs its features in a matrix named X; it has {shapes}")
     return arrays.pop(chosen[0])
-
-
-def checked_matrix(matrix: Any, source: str) -> Any:
-    if matrix.ndim != 2 or not matrix.shape[1]:
-        how = "(-1, 1) for one column or (1, -1) for one row" if matrix.ndim < 2 else "(len(X), -1)"
-        raise DataError(
-            f"{source}: the features have the shape {matrix.shape}, and need rows and columns"
-            + (f"; reshape them to {how}" if all(matrix.shape) else "")
-        )
-    if matrix.dtype.kind not in "biuf":
-        raise DataError(f"{source}: the features must be real numbers, not {matrix.dtype}")
-    if isinstance(matrix, np.ndarray):
-        check_columns(matrix.shape[1], source)
-        return matrix
-    check_index(max(matrix.shape) - 1, source)
-    if hasattr(matrix, "check_format"):  # compiled code trusts the indices
-        matrix.check_format()
-    return sparse.csr_array(matrix)
 
 
 def is_svmlight(lines: Iterable[str]) -> bool:

@@ -9,9 +9,9 @@ import numpy as np
 
 from repro.core.errors import DataError
 from repro.core.memory import require_memory
+from repro.core.tables.table import Table, as_text, listing, name_key
 from repro.files import numbers
 from repro.files.categories import positions_in, read_categories, warn_of_lookalikes
-from repro.files.table import Table, as_text, listing, name_key
 
 MOST_CATEGORIES = 1000
 LARGEST_VALUE = np.float64(1e150)  # its square, summed over many rows, is still finite
@@ -49,7 +49,7 @@ def choose_columns(
         column = _describe(table, name, forced=name in categorical)
         if isinstance(column, Column):
             columns.append(column)
-        else:
+        elif column:
             warnings.warn(f"{table.source}: left out {name!r}, which {column}", stacklevel=2)
     if not columns:
         raise DataError(f"{table.source} has no column to learn from, besides the labels")

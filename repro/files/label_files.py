@@ -9,35 +9,50 @@ from dataclasses import replace
 import numpy as np
 
 from repro.core.errors import DataError
+from repro.core.tables.identifiers import names_ids
+from repro.core.tables.names import resolve
+from repro.core.tables.table import Table, as_text, as_texts, listing, name_key
 from repro.files import text
 from repro.files.arrays import array_column, load_arrays
 from repro.files.opening import Stream, damage_reported, first_bytes, opened, source_name
 from repro.files.read import NUMPY, is_text, read_stream, read_table
-from repro.files.roles import Roles, resolve
-from repro.files.table import Table, as_texts, listing, name_key
+from repro.files.roles import Roles
 from repro.files.targets import LABEL_NAMES
 
 _SEPARATOR = re.compile(r"[,;|\t]")
 _SAVETXT = re.compile(r"-?\d\.\d{18}e[+-]\d+")
 
 
-def read_rows(path: str | os.PathLike[str], roles: Roles, more: Collection[str] = ()) -> Table:
-    """A whole file, with the columns that it takes from its file of labels."""
+def read_rows(
+    path: str | os.PathLike[str],
+    roles: Roles,
+    more: Collection[str] = (),
+    known_id: str | None = None,
+) -> Table:
+    """A whole file, with the columns that it takes from its file of labels.
+
+    ``known_id`` is the id column of a model's training file.
+    """
     table = read_table(path, [*roles.names(), *more], roles.options)
     if roles.label_file is None:
         return table
+    table = table.without_blank_rows()
     with opened(roles.label_file) as stream:
-        given = _read_labels(stream, source_name(roles.label_file), roles, len(table))
+        hints = replace(roles, id=roles.id or known_id)
+        given = _read_labels(stream, source_name(roles.label_file), hints, len(table))
     if note := given.encoding_note():
         warnings.warn(f"{given.source} was {note}", stacklevel=2)
-    if roles.id and table.find(roles.id) and given.find(roles.id):
-        given = given.take(positions_of(table, table.require(roles.id), given, roles.id))
+    if not given.labels_in:
+        given = given.without_blank_rows()
+    if shared := _shared_ids(table, given, hints):
+        given = given.take(positions_of(table, shared[0], given, shared[1])).set_aside(shared[1:])
+        table = table.set_aside(shared[:1])
     if len(given) != len(table):
         raise DataError(
             f"{given.source} has labels for {len(given):,} rows, and {table.source} has "
             f"{len(table):,}; give one for each row, in the same order"
         )
-    others = [given.find(name) for name in (roles.id, roles.group, roles.weight)]
+    others = [given.find(name) for name in (hints.id, roles.group, roles.weight)]
     free = [name for name in given.columns if name not in (*others, *given.no_features)]
     if roles.labels and (len(given.columns) > 1 or not given.labels_in):
         labels = resolve(given, roles.labels)
@@ -53,11 +68,58 @@ def read_rows(path: str | os.PathLike[str], roles: Roles, more: Collection[str] 
     return replace(table, columns=columns, labels_in=(*labels,), labels_from=given.source)
 
 
+def _shared_ids(table: Table, given: Table, roles: Roles) -> tuple[str, str] | None:
+    """The column of ids in each file. Where both have ids that do not match, it asks."""
+    if (ours := table.find(roles.id)) and (theirs := given.find(roles.id)):
+        return ours, theirs
+    if len(given.columns) < 2:
+        return None
+    used = [*resolve(given, roles.labels), *map(given.find, (roles.group, roles.weight))]
+    keys = {name: _distinct(given, name) for name in given.columns if name not in used}
+    candidates = [ours] if ours else [*table.columns]
+    matches = [
+        (name, key)
+        for key, ids in keys.items()
+        for name in candidates
+        if as_text(table.columns[name][0]) in ids and set() < _distinct(table, name) <= ids
+    ]
+    # An index that was written with each file has the same numbers, whatever the rows' order.
+    named = [(name, key) for name, key in matches if key not in given.no_features]
+    if alike := [(name, key) for name, key in named if name_key(name) == name_key(key)]:
+        return alike[0]
+    if len(named) == 1 and (ours or any(map(names_ids, named[0])) or _are_words(keys[named[0][1]])):
+        return named[0]
+    theirs = next((key for key, ids in keys.items() if ids and names_ids(key)), None)
+    ours = ours or next(filter(names_ids, table.columns), None)
+    if ours and theirs:
+        raise DataError(
+            f"the ids in {ours!r} of {table.source} are not all in {theirs!r} of {given.source}; "
+            "give both files the same ids, and name their column with --id"
+        )
+    return next(((name, key) for name, key in matches if name == key), None)
+
+
+def _distinct(table: Table, name: str) -> set[str]:
+    """The cells, if they can be ids."""
+    cells = set(table.text(name))
+    return cells if len(cells) == len(table) else set()
+
+
+def _are_words(ids: set[str]) -> bool:
+    """Unlike numbers, these do not match by chance."""
+    return not any(map(str.isdigit, ids))
+
+
+def ids_as_text(table: Table, id_column: str | None) -> list[str]:
+    if id_column:
+        return table.text(table.require(id_column)).tolist()
+    return [*map(str, table.names_of_rows(None).tolist())]
+
+
 def positions_of(asking: Table, column: str, table: Table, id_column: str | None) -> np.ndarray:
     """The row of ``table`` that each id in a column of ``asking`` names."""
     places: dict[str, int] = {}
-    names = table.names_of_rows(id_column and table.require(id_column))
-    for place, name in enumerate(map(str, names.tolist())):
+    for place, name in enumerate(ids_as_text(table, id_column)):
         places[name] = -1 if name in places else place
     ids = asking.text(column)
     found = np.array([places.get(name, places.get(name.removesuffix(".0"), -2)) for name in ids])

@@ -4,19 +4,27 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 
 from repro.core.errors import DataError
-from repro.files.numbers import kind_of
+from repro.core.tables.frames import UNNAMED
+from repro.core.tables.kinds import kind_of
+from repro.core.tables.table import (
+    TEXT,
+    Table,
+    check_columns,
+    clean_name,
+    listing,
+    name_key,
+    warn_of_blank_rows,
+)
 from repro.files.pieces import batches, marking_the_last
-from repro.files.table import TEXT, Table, check_columns, clean_name, listing, name_key
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
 
 _HEAD_ROWS = 100  # the names are looked for this far down
-_UNNAMED = "has no name (give it one to use it)"
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
 
 
@@ -39,26 +47,33 @@ def build_tables(
 
 def without_empty_unnamed(table: Table) -> Table:
     """A separator at the end of each line makes no column."""
-    empty = {name for name, reason in table.no_features.items() if reason == _UNNAMED}
-    empty = {name for name in empty if (table.columns[name] == "").all()}
+    empty = {name for name, reason in table.no_features.items() if reason == UNNAMED}
+    empty = {name for name in empty if not any(table.text(name))}
     return replace(table, columns={n: c for n, c in table.columns.items() if n not in empty})
 
 
 def _tables(
     cells: Iterable[list[str]], source: str, expected: Collection[str], header: bool
 ) -> Iterator[Table]:
-    rows = ((n, row) for n, row in enumerate(cells, start=1) if not _is_blank(row))
-    head = []
-    for number, row in islice(rows, _HEAD_ROWS):
+    rows = ((number, row) for number, row in enumerate(cells, start=1) if row)
+    seen, head = list[Row](), list[Row]()
+    for number, row in rows:
         check_columns(len(row), source)
-        head.append((number, row))
+        seen.append((number, row))
+        if not _is_blank(row):
+            head.append((number, row))
+        if len(head) == _HEAD_ROWS:
+            break
     if not head:
         raise DataError(f"{source} is empty")
     if header:
         at = _header_position(head, expected)
-        names, head = [clean_name(name) for name in head[at][1]], head[at + 1 :]
+        names, start = [clean_name(name) for name in head[at][1]], seen.index(head[at]) + 1
+        head = head[at + 1 :]
+        if head and _is_blank(below := seen[start][1]) and "-" in "".join(below):
+            start += 1
     else:
-        names = [str(position + 1) for position in range(len(head[0][1]))]
+        names, start = [str(n + 1) for n in range(len(head[0][1]))], seen.index(head[0])
     if not head:
         raise DataError(f"{source} has names but no rows of data")
     if all(len(row) == len(names) + 1 and row[-1].strip() for _, row in head):
@@ -67,8 +82,10 @@ def _tables(
             f"{len(names)} names; add the missing name (R leaves out that of its row names)"
         )
     width = len(names)
-    for batch in batches(chain(head, rows), lambda row: (width, sum(map(len, row[1])))):
-        even = [row if len(row) == width else _evened(n, row, width, source) for n, row in batch]
+    least = 1 + max(n for n, name in enumerate(names) if name)
+    body = _with_inner_blanks(chain(seen[start:], rows), width, source)
+    for batch in batches(body, lambda row: (width, sum(map(len, row[1])))):
+        even = [r if len(r) == width else _evened(n, r, least, width, source) for n, r in batch]
         columns = [np.array(list(map(str.strip, each)), TEXT) for each in zip(*even, strict=True)]
         yield _named(source, np.array([number for number, _ in batch]), names, columns)
 
@@ -76,6 +93,20 @@ def _tables(
 def _is_blank(row: list[str]) -> bool:
     """A row of dashes, which underlines the names or says "no unit", is blank as well."""
     return not any(cell.strip().strip("-") for cell in row)
+
+
+def _with_inner_blanks(rows: Iterable[Row], width: int, source: str) -> Iterator[Row]:
+    """``,,,`` is a row, so that answers line up with the file. Those at the end are padding."""
+    blanks: list[int] = []
+    for number, row in rows:
+        if not _is_blank(row):
+            yield from ((each, [""] * width) for each in blanks)
+            blanks.clear()
+            yield number, row
+        elif len(row) > 1 or width == 1:
+            blanks.append(number)
+    if blanks:
+        warn_of_blank_rows(source, blanks)
 
 
 def _header_position(head: list[Row], expected: Collection[str]) -> int:
@@ -98,7 +129,12 @@ def _header_position(head: list[Row], expected: Collection[str]) -> int:
     return max(range(len(head)), key=merit)
 
 
-def _evened(number: int, row: list[str], width: int, source: str) -> list[str]:
+def _evened(number: int, row: list[str], least: int, width: int, source: str) -> list[str]:
+    if len(row) < least and not _is_total(next(cell for cell in row if cell.strip())):
+        raise DataError(
+            f"{source}, row {number}: {len(row)} cell(s) under {least} names; complete the row, "
+            "with a separator for each empty cell, or delete it"
+        )
     if any(cell.strip() for cell in row[width:]):
         raise DataError(
             f"{source}, row {number}: {len(row)} cells under {width} names; "
@@ -112,7 +148,7 @@ def _named(source: str, numbers: np.ndarray, names: list[str], cells: list[np.nd
     for position, (name, column) in enumerate(zip(names, cells, strict=True), start=1):
         if not name or name == f"Unnamed: {position - 1}":
             name = f"column {position}"
-            unnamed[name] = _UNNAMED
+            unnamed[name] = UNNAMED
         if name in columns:
             raise DataError(
                 f"{source} has two columns named {name!r}; rename one, "
@@ -137,9 +173,13 @@ def _refuse_units(table: Table) -> None:
         )
 
 
+def _is_total(cell: str) -> bool:
+    return cell.strip().casefold().rstrip(":") in _TOTALS
+
+
 def _without_totals(table: Table, whole: Iterable[Table]) -> Table:
     name = next(name for name, cells in table.columns.items() if cells[-1])
-    if (word := table.columns[name][-1]).casefold().rstrip(":") not in _TOTALS:
+    if not _is_total(word := table.columns[name][-1]):
         return table
     found, rows = np.sum([((each.columns[name] == word).sum(), len(each)) for each in whole], 0)
     if found > 1 or rows == 1:  # then it is a value like any other
@@ -147,4 +187,5 @@ def _without_totals(table: Table, whole: Iterable[Table]) -> Table:
     warnings.warn(
         f"{table.source}, row {table.rows[-1]}: left out as a row of totals", stacklevel=2
     )
-    return table.take(np.arange(len(table) - 1))
+    filled = np.flatnonzero(~table.blank_rows()[:-1])
+    return replace(table.take(np.arange(filled.max(initial=-1) + 1)), positions=None)

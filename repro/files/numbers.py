@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from repro.files.table import TEXT, Table, as_texts
+from repro.core.tables.table import TEXT, Table, as_texts
 
 # What programs and people put in place of a number. In a column of text, these are values.
 _MISSING = {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "?", "-", "--", "–", "—", "."}

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from repro.core.errors import DataError
-from repro.files.table import listing
+from repro.core.tables.table import listing
 
 Stream = IO[bytes]
 

@@ -7,7 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from repro.core.memory import require_memory
-from repro.files.table import TEXT, Table, as_texts
+from repro.core.tables.frames import typed_column
+from repro.core.tables.table import TEXT, Table
 
 Row = TypeVar("Row")
 
@@ -55,16 +56,13 @@ def joined(tables: Iterable[Table]) -> Table:
     columns = {}
     for name in list(parts):  # one at a time, so that the file is not held twice
         found = parts.pop(name)
-        filled = [
-            found[n] if n in found else np.zeros(len(each), TEXT) for n, each in enumerate(rows)
-        ]
-        columns[name] = np.concatenate(_of_one_type(filled))
+        filled = [found.get(n, np.zeros(len(each), TEXT)) for n, each in enumerate(rows)]
+        columns[name] = _concatenated(filled)
     return replace(table, rows=np.concatenate(rows), columns=columns, before=0, file=None)
 
 
-def _of_one_type(parts: list[np.ndarray]) -> list[np.ndarray]:
+def _concatenated(parts: list[np.ndarray]) -> np.ndarray:
     if len({part.dtype for part in parts}) == 1:
-        return parts
-    if any(part.dtype == object for part in parts):
-        return [part.astype(object) for part in parts]
-    return [as_texts(part.tolist()) for part in parts]
+        return np.concatenate(parts)
+    cells = (cell for part in parts for cell in part.tolist())
+    return typed_column([(cell or None) if isinstance(cell, str) else cell for cell in cells])

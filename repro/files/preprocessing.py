@@ -9,10 +9,10 @@ import numpy as np
 
 from repro.core.errors import DataError
 from repro.core.memory import require_memory
+from repro.core.tables.table import LISTS, Table, as_texts, listing
+from repro.core.tables.vectors import lengths_in, spread_out, vector_length
 from repro.files.columns import FILL_ADVICE, Column, choose_columns, encode, faulty, too_large
 from repro.files.numbers import shown_mark
-from repro.files.table import Table, listing
-from repro.files.vectors import lengths_in, spread_out, vector_length
 
 _SWAMPED = 1e6  # a deviation this many times the typical distance from the median
 
@@ -55,7 +55,7 @@ class Preprocessing:
             return self._from_matrix(table)
         if not self.columns and table.seems_to_lack_names():
             raise DataError(f"{table.source} begins with numbers, not names; pass --no-header")
-        others = {*others, *table.no_features}
+        table, others = _spelt(table), {*others, *table.no_features}
         table, free = self._with_vectors(table, others)
         columns = self.columns or tuple(map(Column, free))
         if not table.options.header and any(table.find(each.name) is None for each in columns):
@@ -194,6 +194,7 @@ def plan(
 ) -> Preprocessing:
     """Choose a training table's features. ``Preprocessing.learn`` then takes their scales."""
     if table.matrix is None:
+        table = _spelt(table)
         columns = choose_columns(table, others, categorical)
         width = sum(column.width for column in columns)
         mark = shown_mark(table, (column.name for column in columns if column.kind == "number"))
@@ -201,6 +202,15 @@ def plan(
     first = _first_index(table) if table.indexed else None
     width = table.matrix.shape[1] - (first or 0)
     return Preprocessing(width, fill_missing=fill_missing, first_index=first)
+
+
+def _spelt(table: Table) -> Table:
+    typed = {
+        name: as_texts(cells)
+        for name, cells in table.columns.items()
+        if cells.dtype == object and not any(isinstance(cell, LISTS) for cell in cells)
+    }
+    return replace(table, columns=table.columns | typed, typed=frozenset(typed))
 
 
 def _check_width(table: Table, found: int, needed: int) -> None:

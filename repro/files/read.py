@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 
 from repro.core.errors import DataError
+from repro.core.tables.frames import typed_column
+from repro.core.tables.names import among
+from repro.core.tables.table import TEXT, File, ReadOptions, Table, as_text, listing, name_key
+from repro.core.tables.vectors import stem
 from repro.files import arrays, records, text
 from repro.files.layout import build_tables, without_empty_unnamed
-from repro.files.numbers import is_missing
 from repro.files.opening import (
     ZIP,
     Stream,
@@ -23,8 +26,6 @@ from repro.files.opening import (
     zip_kind,
 )
 from repro.files.pieces import joined, marking_the_last
-from repro.files.table import TEXT, File, ReadOptions, Table, as_text, listing, name_key
-from repro.files.vectors import stem
 
 NUMPY = b"\x93NUMPY"
 _PARQUET = b"PAR1\x15"
@@ -62,12 +63,7 @@ def read_pieces(
             if last and not table.before:
                 yield without_empty_unnamed(table)
                 return
-            if (
-                not table.before
-                and not table.separator
-                and is_text(stream)
-                and _lacks_some(table, expected)
-            ):
+            if not table.before and table.keyed and _lacks_some(table, expected):
                 names = {name: None for each in file.again() for name in each.columns}
             names |= dict.fromkeys(table.columns)  # a JSON object may leave keys out
             absent = np.zeros(len(table), TEXT)
@@ -87,9 +83,15 @@ def _pieces(
     stream: Stream, source: str, expected: Collection[str], options: ReadOptions
 ) -> Iterator[Table]:
     start, before = first_bytes(stream), 0
-    expected = {*expected, *map(stem, expected)}
+    needed = {*expected, *map(stem, expected)}
+    expected = {*needed, *options.ignore}
+
+    def unneeded(names: list[str]) -> set[str]:
+        outer = (name.partition(".")[0] for name in needed)
+        return among(names, options.ignore) - among(names, [*needed, *outer])
+
     if start.startswith(_PARQUET):
-        tables = records.read_parquet(stream, source)
+        tables = records.read_parquet(stream, source, unneeded)
     elif start.startswith(_WORKBOOK_OR_NUMPY):
         with damage_reported(source, "Excel or NumPy"):
             if start.startswith(NUMPY) or (start.startswith(ZIP) and zip_kind(stream) == "npz"):
@@ -146,10 +148,19 @@ def _read_workbook(
             lambda: ([*map(as_text, row)] for row in cells), source, expected, options.header
         )
     )
-    words = {cell.strip() for row in cells for cell in row if isinstance(cell, str)}
-    words = {word for word in words if not is_missing(word)}
-    typed = (name for name, column in table.columns.items() if words.isdisjoint(column.tolist()))
-    return replace(table, typed=frozenset(typed))
+    rows = [cells[number - 1] for number in table.rows]
+    columns = {
+        name: typed_column([_typed(row[n], text) for row, text in zip(rows, texts, strict=True)])
+        for n, (name, texts) in enumerate(table.columns.items())
+    }
+    return replace(table, columns=columns)
+
+
+def _typed(cell: Any, text: str) -> Any:
+    """The layout was found in the cells' text. A workbook stores whole numbers as floats."""
+    if isinstance(cell, str):
+        return text or None
+    return int(cell) if isinstance(cell, float) and text.lstrip("-").isdigit() else cell
 
 
 def _choose_sheet(book: Any, source: str, expected: Collection[str]) -> str:

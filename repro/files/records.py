@@ -1,60 +1,21 @@
-"""Rows whose cells have types: JSON Lines, Parquet, and a DataFrame in memory."""
+"""Files whose cells have types: JSON Lines and Parquet."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from repro.core.errors import DataError
+from repro.core.tables.frames import INDEX, by_key, flattened, typed_columns
+from repro.core.tables.frames import frame_table as frame_table
+from repro.core.tables.table import TEXT, Table, check_columns, clean_name
 from repro.files import pieces
 from repro.files.opening import Stream, damage_reported
-from repro.files.table import LISTS, Table, as_texts, check_columns, clean_name
 
 COMMENTS = ("```", "#", "//")  # among JSON Lines
-_INDEX = "is the index of a DataFrame (--id carries it through)"
-
-
-def typed_column(values: np.ndarray | Sequence[Any]) -> np.ndarray:
-    """Numbers if all are, objects if some are lists, and otherwise text."""
-    if isinstance(values, np.ndarray):
-        if values.dtype.kind in "iuf":
-            return values
-        values = (np.datetime_as_string(values) if values.dtype.kind == "M" else values).tolist()
-    kinds = set(map(type, values))
-    if any(issubclass(kind, LISTS) for kind in kinds):
-        return np.fromiter(values, object, len(values))
-    if kinds == {int} or (float in kinds and kinds <= {int, float, type(None)}):
-        with suppress(OverflowError):
-            return np.array(values, np.int64 if kinds == {int} else float)
-    return as_texts(values)
-
-
-def _columns(named: Iterable[tuple[Any, Any]], source: str) -> dict[str, np.ndarray]:
-    columns = {}
-    for key, values in named:
-        if (name := clean_name(str(key))) in columns:
-            raise DataError(f"{source} has two columns named {name!r}; rename one")
-        columns[name] = typed_column(values)
-    check_columns(len(columns), source)
-    return columns
-
-
-def frame_table(frame: pd.DataFrame, source: str) -> Table:
-    def values(column: pd.Series) -> np.ndarray:
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
-            return column.to_numpy()
-        return column.astype(object).where(column.notna(), None).to_numpy()
-
-    indices = [name for name in frame.index.names if name is not None and name not in frame]
-    frame = frame.reset_index(indices) if indices else frame
-    columns = _columns(((name, values(column)) for name, column in frame.items()), source)
-    no_features = dict.fromkeys(map(str, indices), _INDEX)
-    return Table(source, np.arange(1, len(frame) + 1), columns, no_features=no_features)
 
 
 def is_json(first_line: str) -> bool:
@@ -77,10 +38,10 @@ def read_json_lines(lines: Iterable[str], source: str) -> Iterator[Table]:
                 f"{source}: the rows have {len(keys):,} keys, and few of them in common"
             )
         try:
-            columns = _columns(((key, [each.get(key) for each in records]) for key in keys), source)
+            columns = typed_columns(by_key(records), source)
         except UnicodeError:
             raise DataError(f"{source} holds a \\u escape that is half a character") from None
-        yield Table(source, np.array(numbers), columns)
+        yield Table(source, np.array(numbers), columns, keyed=True)
 
 
 def _record(line: str, place: str) -> dict[str, Any]:
@@ -89,7 +50,7 @@ def _record(line: str, place: str) -> dict[str, Any]:
         if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
             return {"vector": value}
         if isinstance(value, dict):
-            return dict(_flattened(value, ""))
+            return dict(flattened(value))
         cause = "it holds another kind of value"
     except json.JSONDecodeError as error:
         cause = f"{error.msg} at character {error.pos + 1}"
@@ -101,47 +62,72 @@ def _record(line: str, place: str) -> dict[str, Any]:
     )
 
 
-def _flattened(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in record.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
-
-
-def read_parquet(stream: Stream, source: str) -> Iterator[Table]:
+def read_parquet(
+    stream: Stream, source: str, unneeded: Callable[[list[str]], set[str]]
+) -> Iterator[Table]:
+    """A struct's fields are ``outer.inner``. Columns that are ``unneeded`` are left empty."""
     try:
-        from pyarrow import parquet, types
+        from pyarrow import parquet
     except ImportError:
         raise DataError(f"reading {source} needs pyarrow: pip install pyarrow") from None
 
-    def values(column: Any) -> Any:
-        kind = column.type
-        whole = types.is_integer(kind) and not column.null_count
-        vectors = hasattr(kind, "value_field") and types.is_floating(kind.value_type)
-        quick = whole or vectors or types.is_floating(kind)
-        return column.to_numpy(zero_copy_only=False) if quick else column.to_pylist()
-
     with damage_reported(source, "Parquet"):
-        # Without a buffer's size, or with reading ahead, a row group is held whole.
-        file = parquet.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
-        layout, before = file.metadata, 0
+        # Without a buffer's size, or with reading ahead, a row group is held whole. In
+        # nanoseconds, which is the default, an INT96 time after 2262 would wrap round.
+        file = parquet.ParquetFile(
+            stream, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+        )
+        layout, names, before = file.metadata, file.schema_arrow.names, 0
         check_columns(layout.num_columns, source)
         if not layout.num_rows:
             return
-        group = layout.row_group(0)
-        cells = sum(group.column(n).num_values for n in range(layout.num_columns))
-        size = np.clip(pieces.MOST_CELLS * group.num_rows // max(cells, 1), 1, pieces.MOST_ROWS)
-        indices = _indices(file.schema_arrow, layout.num_rows)
-        for batch in file.iter_batches(int(size), use_threads=False):
-            columns = _columns(zip(batch.column_names, map(values, batch), strict=True), source)
+        skipped, indices = unneeded(names), _indices(file.schema_arrow, layout.num_rows)
+        needed = [name for name in names if name not in skipped] if skipped else None
+        for batch in file.iter_batches(_batch_size(layout), columns=needed, use_threads=False):
+            fields = map(_fields, batch.column_names, batch)
+            columns = typed_columns((each for found in fields for each in found), source)
             for name, counted in indices.items():
-                if name not in columns:
+                if name not in columns and counted:
                     columns[name] = np.array(counted[before : before + len(batch)])
+            columns |= dict.fromkeys(map(clean_name, sorted(skipped)), np.zeros(len(batch), TEXT))
             table = Table(source, np.arange(len(batch)) + before + 1, columns)
             before += len(batch)
-            no_features = dict.fromkeys(indices, _INDEX)
+            no_features = dict.fromkeys(indices, INDEX)
             yield replace(table, no_features=no_features, share=before / layout.num_rows)
+
+
+def _batch_size(layout: Any) -> int:
+    groups = map(layout.row_group, range(layout.num_row_groups))
+    group = max(groups, key=lambda each: each.num_rows)
+    cells = sum(group.column(n).num_values for n in range(layout.num_columns))
+    return int(np.clip(pieces.MOST_CELLS * group.num_rows // max(cells, 1), 1, pieces.MOST_ROWS))
+
+
+def _fields(name: str, column: Any) -> Iterator[tuple[str, Any]]:
+    from pyarrow import types
+
+    kind = column.type
+    whole = types.is_integer(kind) and not column.null_count
+    vectors = hasattr(kind, "value_field") and types.is_floating(kind.value_type)
+    if types.is_struct(kind):
+        for inner, values in zip(kind, column.flatten(), strict=True):
+            yield from _fields(f"{name}.{inner.name}", values)
+    elif whole or vectors or types.is_floating(kind):
+        yield name, column.to_numpy(zero_copy_only=False)
+    else:
+        try:
+            values = column.to_pylist()
+        except (OverflowError, ValueError):
+            values = [*map(_cell, column)]
+        yield name, values
+
+
+def _cell(scalar: Any) -> Any:
+    """A date of infinity is an error only in a column that is used, and then has its row."""
+    try:
+        return scalar.as_py()
+    except OverflowError:
+        return f"({scalar.type} out of range)"
 
 
 def _indices(schema: Any, n_rows: int) -> dict[str, range]:

@@ -13,12 +13,14 @@ import numpy as np
 
 from repro.core.errors import DataError
 from repro.core.memory import require_memory
-from repro.files import numbers
-from repro.files.categories import positions_in, warn_of_lookalikes
-from repro.files.columns import checked_numbers
-from repro.files.roles import resolve
-from repro.files.table import LISTS, Table, as_text, listing, plain_text
-from repro.files.vectors import parse_vector, spread_out, vector_length
+from repro.core.tables import numbers
+from repro.core.tables.categories import positions_in, warn_of_lookalikes
+from repro.core.tables.cells import is_missing
+from repro.core.tables.kinds import kind_of
+from repro.core.tables.names import resolve
+from repro.core.tables.table import LISTS, Table, as_text, listing, plain_text, warn_of_blank_rows
+from repro.core.tables.vectors import parse_vector, spread_out, vector_length
+from repro.files.classes import kind_of_labels
 
 MEASURES = {"classes": "accuracy", "multilabel": "micro-F1", "continuous": "R²"}  # by kind
 LABEL_NAMES = ("y", "Y", "label", "labels", "target")
@@ -71,6 +73,11 @@ class Target:
             raise DataError(f"--label {names[-1]} names several columns; {_SEVERAL}")
         return resolve(table, names[-1:])
 
+    @classmethod
+    def judged(cls, table: Table, asked: Sequence[str]) -> "Target":
+        """Of the kind that the labels look like."""
+        return cls(kind_of_labels(table, cls().columns_in(table, asked[-1:])[0]))
+
     def read(
         self, table: Table, asked: Sequence[str], skip_empty: bool, decimal: str | None = None
     ) -> tuple[np.ndarray, np.ndarray, "Target"]:
@@ -90,16 +97,19 @@ class Target:
             y, names, empty = _values(table, columns, names, decimal)
         else:
             y, names, empty = _label_matrix(table, columns, names)
-        kept = np.flatnonzero(~empty.any(axis=1))
+        blank = table.blank_rows()
+        kept, empty = np.flatnonzero(~empty.any(axis=1) & ~blank), empty & ~blank[:, None]
         if not len(kept):
             raise DataError(f"{table.source}: the column {columns[0]!r} is empty")
-        if len(kept) < len(table):
+        if blank.any():
+            warn_of_blank_rows(table.source, table.rows[blank].tolist())
+        if empty.any():
             row, place = np.argwhere(empty)[0]
             advice = "give it one, or pass --fill-missing to leave such rows out"
             if not skip_empty:
                 name = columns[min(place, len(columns) - 1)]
                 raise table.error(row, name, f"the label is empty; {advice}")
-            lost = len(table) - len(kept)
+            lost = empty.any(axis=1).sum()
             warnings.warn(f"{table.source}: left out {lost} row(s) without a label", stacklevel=2)
         return kept, y[kept], replace(self, columns=self.columns or (*columns,), names=(*names,))
 
@@ -126,16 +136,17 @@ def _values(
         names = sorted(names, key=lambda name: [*map(table.find, known), name].index(name))
     if known and len(known) != len(names):
         raise DataError(f"the model predicts {listing(known)}, but --label names {listing(names)}")
-    values = [checked_numbers(table, name, _numbers(table, name, decimal), True) for name in names]
+    values = [_numbers(table, name, decimal) for name in names]
     y = np.column_stack(values)
     return y if len(names) > 1 else y[:, 0], known or names, np.isnan(y)
 
 
 def _numbers(table: Table, name: str, decimal: str | None) -> np.ndarray:
     """The other columns may show the decimal mark where this one does not."""
-    numeric = (each for each, cells in table.columns.items() if numbers.kind_of(cells) == "number")
-    marks = numbers.decimal_marks(table, [name], numbers.shown_mark(table, numeric) or decimal)
-    return numbers.read_numbers(table, name, marks[name])
+    numeric = (each for each, cells in table.columns.items() if kind_of(cells) == "number")
+    mark = numbers.shown_mark(table, [name]) or numbers.shown_mark(table, numeric)
+    mark = mark or numbers.decimal_marks(table, [name], decimal)[name]
+    return numbers.read_numbers(table, name, mark)
 
 
 def _label_matrix(
@@ -175,7 +186,7 @@ def read_flags(
     for cell in dict.fromkeys(cells):
         readings = (numbers.parse_number(cell, mark) for mark in ".,")
         word = next((as_text(value) for value in readings if value is not None), cell.casefold())
-        if word not in yes and word not in no and not numbers.is_missing(word):
+        if word not in yes and word not in no and not is_missing(word):
             problem = f"{cell[:40]!r} is neither yes nor no; write 1 or 0"
             raise table.error(cells.index(cell), name, problem)
         values[cell] = 1 if word in yes else 0 if word in no else np.nan

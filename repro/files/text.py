@@ -11,8 +11,8 @@ from itertools import chain, islice
 import chardet
 
 from repro.core.errors import DataError
+from repro.core.tables.table import MOST_CHARACTERS, check_columns
 from repro.files.opening import Cursor, Stream
-from repro.files.table import MOST_CHARACTERS, check_columns
 
 # Given more to choose from, chardet takes many Western tables for something else.
 _ENCODINGS = (
@@ -110,7 +110,8 @@ def _rows(lines: Iterable[str], separator: str, source: str) -> Iterator[list[st
                         'like rows; if they are, remove the quote (") that opens it',
                         stacklevel=2,
                     )
-            yield [] if _CODE_FENCE.fullmatch(taken[0]) else row
+            nothing = len(row) < 2 and (not taken[0].strip() or _CODE_FENCE.fullmatch(taken[0]))
+            yield [] if nothing else row
             taken.clear()
             number += 1
     except csv.Error:

@@ -3,6 +3,7 @@
 import os
 import warnings
 from dataclasses import dataclass, replace
+from functools import cached_property
 from inspect import signature
 from typing import Any
 
@@ -10,15 +11,19 @@ import numpy as np
 
 from repro.core.errors import DataError
 from repro.core.relations import Relations
-from repro.files.categories import as_classes
+from repro.core.tables.names import resolve
+from repro.core.tables.table import Table, empty_note, listing
+from repro.core.tables.vectors import lengths_in, spread_out, vector_length
+from repro.estimators.table_encoder import TableEncoder
+from repro.files.classes import as_classes
 from repro.files.columns import TRAINING_ADVICE
 from repro.files.label_files import read_rows
 from repro.files.preprocessing import Preprocessing, plan
 from repro.files.relations import read_relations
-from repro.files.roles import Roles, resolve
-from repro.files.table import Table, listing
+from repro.files.roles import Roles
 from repro.files.targets import Target, read_groups, read_weights
-from repro.files.vectors import lengths_in, spread_out, vector_length
+
+_KINDS = {"category": "categories", "text": "text", "date": "dates", "duration": "durations"}
 
 
 @dataclass(frozen=True)
@@ -57,43 +62,70 @@ class Supervision:
 
 @dataclass(frozen=True)
 class TrainingRows:
-    raw: Any  # the features, before filling and scaling
-    preprocessing: Preprocessing  # not yet learnt
+    table: Table  # with all but its features set aside
     supervision: Supervision
     target: Target
     ids: np.ndarray  # the id column, or else each row's position from 1
     roles: Roles  # with the file's own spelling of the id, the group and the weight
-    encoding: str = ""  # that was detected
-    encoding_note: str = ""
+
+    @property
+    def encoding_note(self) -> str:
+        return self.table.encoding_note()
+
+    @cached_property
+    def _planned(self) -> tuple[Table, Preprocessing]:
+        table, categorical = self.table, resolve(self.table, self.roles.categorical)
+        if table.matrix is None:
+            free = table.columns.keys() - {*categorical, *table.no_features}
+            table = spread_out(table, {n: vector_length(table, n) for n in free}, TRAINING_ADVICE)
+        return table, plan(table, (), categorical, self.roles.fill_missing)
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self._planned[1]
+
+    @cached_property
+    def raw(self) -> Any:
+        return self.preprocessing.extract(self._planned[0], training=True)
+
+    def encoder(self, standardize: bool | None = None) -> TableEncoder:
+        """Not yet fitted."""
+        aside = {name for name, reason in self.table.no_features.items() if not reason}
+        kinds: dict[str, Any] = {
+            kind: tuple(n for n in resolve(self.table, getattr(self.roles, kind)) if n not in aside)
+            for kind in ("categorical", "numeric", "text")
+        }
+        return TableEncoder(**kinds, standardize=standardize)
 
     @property
     def y(self) -> Any:
         return self.supervision.y
 
-    def describe(self) -> str:
+    def describe(self, encoder: Any = None) -> str:
         """One sentence from which the user can tell whether the file was understood."""
-        columns, known = self.preprocessing.columns, self.supervision
+        columns = encoder.columns_ if encoder else self.preprocessing.columns
+        known, width = self.supervision, encoder.n_features_in_ if encoder else self.raw.shape[1]
         counts = [f"{len(self.ids):,} rows"]
         if known.groups is not None:
             counts[0] += f" in {len(set(known.groups)):,} groups"
         counts += [] if known.y is None else [self.target.counted(known.y)]
         counts += [] if known.relations is None else [known.relations.counted()]
-        text = (
-            f"{', '.join(counts)} and {len(columns) or self.preprocessing.width:,} feature columns"
-        )
+        text = f"{', '.join(counts)} and {len(columns) or width:,} feature columns"
         kinds = {
             words: [column.name for column in columns if column.kind == kind]
-            for kind, words in (("category", "categories"), ("date", "dates"))
+            for kind, words in _KINDS.items()
         }
         kinds["vectors"] = list(lengths_in(column.name for column in columns))
         notes = [f"{words}: {listing(names)}" for words, names in kinds.items() if names]
-        if self.encoding not in ("", "ascii"):
-            notes.append(self.encoding_note or f"read as {self.encoding}")
+        if encoder and (empty := empty_note(encoder.count_empty(self.table))):
+            notes.append(empty)
+        if self.table.encoding not in ("", "ascii"):
+            notes.append(self.encoding_note or f"read as {self.table.encoding}")
         return f"{text} ({'; '.join(notes)})" if notes else text
 
 
 def read_training_rows(path: str | os.PathLike[str], roles: Roles) -> TrainingRows:
-    table = read_rows(path, roles)
+    table = read_rows(path, roles).without_blank_rows()
     given = {"id": roles.id, "group": roles.group, "weight": roles.weight}
     found: dict[str, Any] = {role: name and table.require(name) for role, name in given.items()}
     roles = replace(roles, **found)
@@ -101,16 +133,8 @@ def read_training_rows(path: str | os.PathLike[str], roles: Roles) -> TrainingRo
     for role in ("id", "weight"):
         if found[role] in target.columns:
             raise DataError(f"--{role} and --label name the same column")
-    others = {*target.columns, *found.values(), *resolve(table, roles.ignore)}
-    categorical = resolve(table, roles.categorical)
-    if table.matrix is None:
-        free = table.columns.keys() - {*others, *categorical, *table.no_features}
-        table = spread_out(table, {n: vector_length(table, n) for n in free}, TRAINING_ADVICE)
-    preprocessing = plan(table, others, categorical, roles.fill_missing)
-    raw = preprocessing.extract(table, training=True)
-    return TrainingRows(
-        raw, preprocessing, known, target, ids, roles, table.encoding, table.encoding_note()
-    )
+    others = (*target.columns, *found.values(), *resolve(table, roles.ignore))
+    return TrainingRows(table.set_aside(others), known, target, ids, roles)
 
 
 def _supervised(table: Table, roles: Roles) -> tuple[Table, np.ndarray, Supervision, Target]:
@@ -137,9 +161,11 @@ def _supervised(table: Table, roles: Roles) -> tuple[Table, np.ndarray, Supervis
         table, ids, known = only(np.flatnonzero(known.weights))
     if known.relations and not roles.labels and not table.labels_in:
         return table, ids, known, target
+    if roles.target is None and not known.relations:
+        target = Target.judged(table, roles.labels)
     kept, y, target = target.read(table, roles.labels, roles.fill_missing)
     table, ids, known = only(kept)
-    return table, ids, replace(known, y=_learnable(table, target, y)), target
+    return table, ids, replace(known, y=_learnable(table, target, y), kind=target.kind), target
 
 
 def _learnable(table: Table, target: Target, y: np.ndarray) -> np.ndarray:

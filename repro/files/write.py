@@ -20,9 +20,10 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from repro.core.atomic import atomic_write
+from repro.core.atomic import Sources, atomic_write
 from repro.core.errors import DataError
 from repro.core.memory import require_memory
+from repro.core.tables.table import as_text
 from repro.files.opening import Stream, scratch_file
 
 Columns = Sequence[tuple[str, np.ndarray]]
@@ -51,16 +52,22 @@ def check_format(path: str | os.PathLike[str] | None, matrix: bool = False) -> N
 
 
 def write_columns(
-    columns: Columns, path: str | os.PathLike[str] | None, matrix: np.ndarray | None = None
+    columns: Columns,
+    path: str | os.PathLike[str] | None,
+    matrix: np.ndarray | None = None,
+    sources: Sources = (),
 ) -> None:
     check_format(path, matrix is not None)
-    write_pieces([(columns, matrix)], path)
+    write_pieces([(columns, matrix)], path, sources)
 
 
-def write_pieces(pieces: Iterable[Piece], path: str | os.PathLike[str] | None) -> None:
+def write_pieces(
+    pieces: Iterable[Piece], path: str | os.PathLike[str] | None, sources: Sources = ()
+) -> None:
     """Write each piece's columns, then its matrix as z1, z2, … (or as ``X`` in an .npz file).
 
-    A masked value is left empty. Nothing reaches the output unless all of it can.
+    A masked value is left empty. Nothing reaches the output unless all of it can. A file
+    is no more readable than its ``sources``.
     """
     suffix = Path(path or "").suffix.lower()
 
@@ -72,7 +79,7 @@ def write_pieces(pieces: Iterable[Piece], path: str | os.PathLike[str] | None) -
         return _with_distinct_names(columns)
 
     tables = starmap(named, pieces)
-    with _all_or_nothing(os.fspath(path or "-")) as stream:
+    with _all_or_nothing(os.fspath(path or "-"), sources) as stream:
         if suffix in (".npy", ".npz"):
             _write_arrays(tables, stream, zipped=suffix == ".npz")
         elif suffix == ".parquet":
@@ -84,9 +91,9 @@ def write_pieces(pieces: Iterable[Piece], path: str | os.PathLike[str] | None) -
 
 
 @contextmanager
-def _all_or_nothing(path: str) -> Iterator[Stream]:
+def _all_or_nothing(path: str, sources: Sources) -> Iterator[Stream]:
     if path != "-" and (os.path.isfile(path) or not os.path.exists(path)):
-        with atomic_write(path) as stream:
+        with atomic_write(path, sources) as stream:
             yield stream
         return
     with scratch_file() as whole:  # what has gone into a pipe cannot be taken back
@@ -113,6 +120,8 @@ def _listed(labels: list[str]) -> str:
 
 
 def _as_string(value: object) -> str:
+    if isinstance(value, bytes):
+        return as_text(value)
     return _listed(value) if isinstance(value, list) else str(value)
 
 
@@ -147,7 +156,9 @@ def _write_text(tables: Iterable[Columns], stream: Stream, separator: str) -> No
 
 def _write_json_lines(tables: Iterable[Columns], stream: Stream) -> None:
     def spell(value: object) -> str:
-        return json.dumps(value if isinstance(value, list) else str(value))
+        return json.dumps(
+            value if isinstance(value, list) or type(value) is int else _as_string(value)
+        )
 
     for columns in tables:
         keys = [f"{json.dumps(name)}: " for name, _ in columns]
@@ -202,12 +213,25 @@ def _write_parquet(tables: Iterable[Columns], stream: Stream) -> None:
     def column(values: np.ndarray) -> Any:
         if values.dtype.kind not in "OU":
             return pyarrow.array(values)
-        kind = pyarrow.array(np.ma.getdata(values)[:1].tolist()).type  # even if all are masked
-        is_list = pyarrow.types.is_list(kind)
-        return pyarrow.array(values.tolist(), pyarrow.list_(pyarrow.string()) if is_list else kind)
+        cells = np.ma.getdata(values).tolist()  # for the type, even if all are masked
+        kind = pyarrow.array([next((cell for cell in cells if cell is not None), "")]).type
+        if pyarrow.types.is_list(kind):
+            kind = pyarrow.list_(pyarrow.string())
+        elif pyarrow.types.is_decimal128(kind):
+            kind = pyarrow.decimal128(38, kind.scale)
+        try:
+            return pyarrow.array(values.tolist(), kind)
+        except (pyarrow.ArrowException, OverflowError):  # ids of several types, or of 65 bits
+            return pyarrow.array([None if v is None else _as_string(v) for v in values.tolist()])
 
     made = (pyarrow.table({name: column(values) for name, values in each}) for each in tables)
     first = next(made)
     with parquet.ParquetWriter(stream, first.schema) as writer:
         for table in chain([first], made):
-            writer.write_table(table)
+            try:
+                writer.write_table(table.cast(first.schema))
+            except (pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError):
+                raise DataError(
+                    "the ids change their type from row to row, which Parquet cannot hold; "
+                    "write .csv or .jsonl instead"
+                ) from None

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from repro.core.errors import DataError
-from repro.files.preprocessing import Preprocessing
+from repro.estimators.table_encoder import unchanged
 from repro.files.read import read_table
 from repro.files.roles import Roles
-from repro.files.training import read_training_rows
+from tests.files.reading import read_encoded
 
 X = np.array([[0.5, -1, 2.25], [1e-3, 0, 3], [4, 5.5, 6], [7, 8, -9.5]])
 LABELS = ["top up", "top up", "card, lost", "card, lost"]
@@ -50,9 +50,9 @@ SPELLINGS = {
 @pytest.mark.parametrize("separator", ",\t")
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_a_vector_in_one_cell(name, separator):
-    rows = read_training_rows(with_cells([*map(SPELLINGS[name], X)], separator), Roles("kind"))
+    rows = read_encoded(with_cells([*map(SPELLINGS[name], X)], separator), Roles("kind"))
     np.testing.assert_array_equal(rows.raw, X)
-    assert "vectors: 'v'" in rows.describe()
+    assert "vectors: 'v'" in rows.description
 
 
 @pytest.mark.parametrize(
@@ -60,25 +60,23 @@ def test_a_vector_in_one_cell(name, separator):
     [
         ("[1, 2]", "row 5, column 'v': has 2, not 3 numbers"),
         ("[1, x, 2]", "row 5, column 'v': .* is not 3 numbers"),
-        ("[1, null, 2]", r"row 5, column 'v\[1\]': the cell is empty"),
-        ("", r"row 5, column 'v\[0\]': the cell is empty"),
     ],
 )
 def test_a_faulty_vector_is_named(cell, message):
     with pytest.raises(DataError, match=message):
-        read_training_rows(with_cells([*map(str, X[:3]), cell]), Roles("kind"))
+        read_encoded(with_cells([*map(str, X[:3]), cell]), Roles("kind"))
 
 
 def test_a_vector_that_numpy_cut_short_is_named():
     with pytest.raises(DataError, match=r"row 2, column 'v': the vector was cut short"):
-        read_training_rows(with_cells([np.arange(2000) / n for n in (1, 2, 3, 4)]), Roles("kind"))
+        read_encoded(with_cells([np.arange(2000) / n for n in (1, 2, 3, 4)]), Roles("kind"))
 
 
 @pytest.mark.parametrize("cells", [["020 7946 0958", "020 7946 0959"], ["1,2", "1,2,3"]])
 def test_other_runs_of_digits_are_no_vectors(cells):
     assert read_table(with_cells(cells * 2)).columns["v"][0] == cells[0]
-    rows = read_training_rows(with_cells([cells[0], *[cells[1]] * 3]), Roles("kind"))
-    assert [column.kind for column in rows.preprocessing.columns] == ["category"]
+    rows = read_encoded(with_cells([cells[0], *[cells[1]] * 3]), Roles("kind"))
+    assert [column.kind for column in rows.columns] == ["category"]
 
 
 @pytest.mark.filterwarnings("error")
@@ -88,13 +86,13 @@ def test_json_lines():
         for n, (row, kind) in enumerate(zip(X, LABELS, strict=True))
     ]
     path = written("\ufeff# exported\n" + "\r\n\r\n".join(map(json.dumps, records)))
-    rows = read_training_rows(path, Roles("meta.kind", "id"))
-    np.testing.assert_array_equal(rows.raw, np.c_[X, [0, 1, 1, 1], [1, 0, 0, 0]])
-    assert (rows.y.tolist(), rows.ids[1]) == (LABELS, str(2**63 + 1))
+    rows = read_encoded(path, Roles("meta.kind", "id"))
+    np.testing.assert_array_equal(rows.raw, np.c_[X, [1, 0, 0, 0]])
+    assert (rows.y.tolist(), rows.ids[1]) == (LABELS, 2**63 + 1)
     # A model of a bare matrix takes the one vector that is as long as its rows.
-    np.testing.assert_array_equal(Preprocessing(3).extract(read_table(path)), X)
+    np.testing.assert_array_equal(unchanged(3).transform(read_table(path)), X)
     bare = written("\n".join(map(json.dumps, X.tolist())))
-    np.testing.assert_array_equal(Preprocessing(3).extract(read_table(bare)), X)
+    np.testing.assert_array_equal(unchanged(3).transform(read_table(bare)), X)
 
 
 @pytest.mark.parametrize(
@@ -123,14 +121,14 @@ LABEL_FILES = {
 @pytest.mark.parametrize("name", LABEL_FILES)
 def test_a_file_of_labels(name):
     content, label = LABEL_FILES[name]
-    rows = read_training_rows("X.npy", Roles(label, label_file=written(content)))
+    rows = read_encoded("X.npy", Roles(label, label_file=written(content)))
     np.testing.assert_array_equal(rows.raw, X)
     assert rows.y.tolist() == LABELS
 
 
 def test_several_columns_of_labels():
     roles = Roles("a,b", target="multilabel", label_file=written("a,b\n1,0\n1,1\n0,1\n0,0\n"))
-    rows = read_training_rows("X.npy", roles)
+    rows = read_encoded("X.npy", roles)
     assert (rows.target.names, rows.y.tolist()) == (("a", "b"), [[1, 0], [1, 1], [0, 1], [0, 0]])
 
 
@@ -138,24 +136,24 @@ def test_labels_from_numpy():
     np.save("y.npy", [3, 3, -1, -1])
     np.savetxt("y.txt", [3, 3, -1, -1])
     for path in ("y.npy", "y.txt"):
-        assert read_training_rows("X.npy", Roles(label_file=path)).y.tolist() == [3, 3, -1, -1]
+        assert read_encoded("X.npy", Roles(label_file=path)).y.tolist() == [3, 3, -1, -1]
 
 
 @pytest.mark.parametrize("lines", ["a a b", "a a b b b", "label a a b", "a a b b b b", ""])
 def test_labels_that_are_too_few_or_too_many_are_refused(lines):
     with pytest.raises(DataError, match=r"has labels for \d rows, and X.npy has 4|empty"):
-        read_training_rows("X.npy", Roles(label_file=written(lines.replace(" ", "\n"))))
+        read_encoded("X.npy", Roles(label_file=written(lines.replace(" ", "\n"))))
 
 
 def test_an_unknown_first_line_is_pointed_out():
     with pytest.warns(UserWarning, match="took the first line, 'intent', for a name"):
-        read_training_rows("X.npy", Roles(label_file=written("intent\na\na\nb\nb\n")))
+        read_encoded("X.npy", Roles(label_file=written("intent\na\na\nb\nb\n")))
 
 
 def test_labels_are_matched_by_id_where_both_files_have_it():
     written(FRAME[::-1].to_csv(index=False), "labels.csv")
     rows = written(pd.DataFrame(X).assign(name=FRAME["name"]).to_csv(index=False))
-    found = read_training_rows(rows, Roles("kind", "name", label_file="labels.csv"))
+    found = read_encoded(rows, Roles("kind", "name", label_file="labels.csv"))
     assert (found.y.tolist(), found.raw.shape) == (LABELS, X.shape)
-    found = read_training_rows("X.npy", Roles("kind", "name", label_file="labels.csv"))
+    found = read_encoded("X.npy", Roles("kind", "name", label_file="labels.csv"))
     assert found.ids.tolist() == list("zyxw")

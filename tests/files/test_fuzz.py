@@ -77,11 +77,11 @@ def check(path, fill_missing=False):
         warnings.simplefilter("ignore", UserWarning)
         try:
             rows = read_training_rows(path, Roles("y", fill_missing=fill_missing))
+            X = rows.encoder().fit_transform(rows.table)
         except DataError as error:
             assert str(path) in str(error)  # noqa: PT017
             assert "\n" not in str(error)  # noqa: PT017
             return
-        X = rows.preprocessing.learn(rows.raw).finish(rows.raw)
     assert X.shape[0] == len(rows.y)
     assert np.isfinite(X.data if sparse.issparse(X) else X).all()
 

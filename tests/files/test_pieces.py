@@ -8,17 +8,24 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from repro import TableEncoder
 from repro.core.errors import DataError
+from repro.core.tables.table import ReadOptions, as_text
 from repro.files import pieces
-from repro.files.columns import Column
-from repro.files.preprocessing import Preprocessing
-from repro.files.roles import Roles
+from repro.files.read import read_pieces, read_table
 from repro.files.write import write_columns, write_pieces
-from repro.models.model import Model
-from repro.models.rows import Rows
 
-STEPS = Preprocessing(2, (Column("a"), Column("b")), np.array([-1.0, -2]), fill_missing=True)
-MODEL = Model(None, STEPS, id="id")
+ENCODER = TableEncoder(standardize=False).fit(pd.DataFrame({"a": [-1], "b": [-2]}))
+
+
+def in_pieces(path, encoder=ENCODER):
+    expected = ["id", *(column.name for column in encoder.columns_)]
+    return [encoded(table, encoder) for table in read_pieces(path, expected, ReadOptions())]
+
+
+def encoded(table, encoder=ENCODER):
+    ids = table.names_of_rows(table.find("id")).tolist()
+    return encoder.transform(table), np.array([*map(as_text, ids)])
 
 
 def lines(*records):
@@ -46,6 +53,7 @@ FILES = {
         lines(*({"a": a, "b": 1} for a in (1, 2, 0.5, None, "7"))),
         [1, 2, 0.5, -1, 7],
     ),
+    "rows of empty cells": ("a,b\n,\n1,1\n,\n,\n\n4,1\n,\n,\n,\n", [-1, 1, -1, -1, 4]),
     "gzip": (gzip.compress(b"a,b\n" + b"3,1\n" * 5), [3] * 5),
     "parquet": (
         pd.DataFrame(
@@ -69,18 +77,17 @@ def path(tmp_path):
 def test_pieces_are_the_whole(path, monkeypatch, name):
     content, expected = FILES[name]
     warnings.simplefilter("ignore", UserWarning)
-    whole = Rows.read(MODEL, path(content), Roles())
-    assert whole.features[:, 0].tolist() == expected
+    whole = encoded(read_table(path(content)))
+    assert whole[0][:, 0].tolist() == expected
     monkeypatch.setattr(pieces, "MOST_ROWS", 2)
-    found = [(rows.features, rows.ids) for rows in Rows.pieces(MODEL, path(content), Roles())]
-    joined = Rows.read(MODEL, path(content), Roles())
+    found = in_pieces(path(content))
     assert len(found) > 1
     for features, ids in (
         map(np.concatenate, zip(*found, strict=True)),
-        (joined.features, joined.ids),
+        encoded(read_table(path(content))),
     ):
-        np.testing.assert_array_equal(features, whole.features)
-        assert ids.tolist() == whole.ids.tolist()
+        np.testing.assert_array_equal(features, whole[0])
+        assert ids.tolist() == whole[1].tolist()
 
 
 @pytest.mark.parametrize(
@@ -92,17 +99,24 @@ def test_pieces_are_the_whole(path, monkeypatch, name):
 )
 def test_a_piece_is_refused_as_the_whole_is(path, monkeypatch, content, message):
     with pytest.raises(DataError, match=message):
-        _ = Rows.read(MODEL, path(content), Roles()).features
+        encoded(read_table(path(content)))
     monkeypatch.setattr(pieces, "MOST_ROWS", 2)
     with pytest.raises(DataError, match=message):
-        [rows.features for rows in Rows.pieces(MODEL, path(content), Roles())]
+        in_pieces(path(content))
+
+
+def test_the_order_of_dates_may_show_in_another_piece(path, monkeypatch):
+    monkeypatch.setattr(pieces, "MOST_ROWS", 2)
+    encoder = TableEncoder(standardize=False).fit({"Day": ["2024-01-31", "2024-02-01"]})
+    found = in_pieces(path("day,n\n" + "01/02/1970,1\n" * 3 + "13/01/1970,1\n"), encoder)
+    assert np.concatenate([features for features, _ in found]).ravel().tolist() == [31, 31, 31, 12]
 
 
 def test_a_piece_without_any_vector_has_the_models_length(path, monkeypatch):
     monkeypatch.setattr(pieces, "MOST_ROWS", 2)
-    model = Model(None, Preprocessing(2, (Column("v[0]"), Column("v[1]")), STEPS.medians))
+    encoder = TableEncoder(standardize=False).fit(pd.DataFrame({"v": [[-1.0, -2]]}))
     content = pd.DataFrame({"v": [None, None, [1.5, 2]]}).to_parquet()
-    found = [rows.features for rows in Rows.pieces(model, path(content), Roles(fill_missing=True))]
+    found = [features for features, _ in in_pieces(path(content), encoder)]
     assert np.concatenate(found).tolist() == [[-1, -2], [-1, -2], [1.5, 2]]
 
 

@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from repro.core.errors import DataError
-from repro.files.numbers import parse_number
+from repro.core.tables.numbers import parse_number
+from repro.core.tables.table import ReadOptions
 from repro.files.read import read_table
 from repro.files.roles import Roles
-from repro.files.table import ReadOptions
-from repro.files.training import read_training_rows
+from tests.files.reading import read_encoded
 
 CLEAN = """\
 id,length,count,colour,kind
@@ -45,7 +45,7 @@ def read(tmp_path):
     def read(content, label="kind", id="id", **roles):
         path = tmp_path / "file"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_training_rows(path, Roles(label, id, **roles))
+        return read_encoded(path, Roles(label, id, **roles))
 
     return read
 
@@ -96,7 +96,7 @@ SAME = {
     "titles": "Survey, 2024;;;;\nkind;mixed\n\n" + EUROPEAN,
     "group names": ",size,,looks,\n" + CLEAN,
     "separator line": "sep=;\n" + EUROPEAN,
-    "blank rows": CLEAN.replace("\n003", "\n\n  \n,,,,\n003") + ",,,,\n",
+    "blank lines": CLEAN.replace("\n003", "\n\n  \n003") + "\n\n",
     "underlined names": CLEAN.replace("kind\n", "kind\n,-,---,,\n"),
     "stray spaces": CLEAN.replace(",", " , "),
     "names in capitals": CLEAN.replace("id", "ID").replace("kind", "Kind"),
@@ -120,7 +120,9 @@ WARNED = {
     "has no name": frame().to_csv(),
     "is empty": frame().assign(notes="").to_csv(index=False),
     "same in every row": frame().assign(notes="ok").to_csv(index=False),
-    "different text": frame().assign(notes=list("abcde")).to_csv(index=False),
+    "only names the rows": frame().assign(ref=[f"A-{n}" for n in range(5)]).to_csv(index=False),
+    "left out row 4, with every cell empty": CLEAN.replace("\n003", "\n,,,,\n003"),
+    "left out row 7 and 1 more, with every cell empty": CLEAN + ",,,,\n" * 2,
 }
 
 
@@ -131,16 +133,16 @@ def test_what_is_left_out_is_reported(read, message):
 
 
 REFUSED = {
-    "row 5, column 'count': the cell is empty": "Title\n" + CLEAN.replace("45000", ""),
-    "row 3, column 'colour': the cell is empty": CLEAN.replace("30,grün", "30,"),
+    "row 5, column 'count': 'many' is not a number": "Title\n" + CLEAN.replace("45000", "many"),
+    r"row 3: 4 cell\(s\) under 5 names": CLEAN.replace("30,grün", "30"),
+    "row 7, column 'length': 'length' is not a number": CLEAN * 4,
     "row 6, column 'kind': the label is empty": CLEAN.replace("café", ""),
-    r"row 2, column 'length': the value is missing \(n/a\)": CLEAN.replace("5.1", "n/a"),
     "row 2, column 'length': '1e999' is not a finite": CLEAN.replace("5.1", "1e999"),
     "row 2, column 'length': 'ca. 5' is not a number": CLEAN.replace("5.1", "ca. 5"),
     "row 2, column 'length': '5_1' is not a number": CLEAN.replace("5.1", "5_1"),
     "row 2, column 'length': '5.1' is not a number": EUROPEAN.replace("5,1", "5.1"),
     "row 2, column 'x': '1.234' can be read in two ways": "id;x;kind\n1;1.234;a\n2;7;a\n3;8;b",
-    "row 2, column 'x': '01/02/2024' is not a date": "id,x,kind\n1,01/02/2024,a\n2,,a\n3,,b",
+    "row 2, column 'x': '01/02/2024' .* --date-order dmy": "id,x,kind\n1,01/02/2024,a\n2,,a\n3,,b",
     "row 2: holds 'cm', 'n'.*units": CLEAN.replace("kind\n", "kind\n,cm,n,,\n"),
     "row 4: 6 cells under 5 names": CLEAN.replace("6.75", "6,75"),
     "row 4: a quote": CLEAN.replace("003", '"003'),
@@ -149,7 +151,6 @@ REFUSED = {
     "pass --no-header": "5.1,3.5,a\n4.9,3.0,b\n",
     "only one class": "id,x,kind\n1,1,a\n2,2,a\n",
     "every label .* is different": "id,x,kind\n1,1,a\n2,2,b\n",
-    "continuous": "id,x,kind\n" + "".join(f"{n},{n},{n // 2}.5\n" for n in range(60)),
     "is empty": "",
     "no rows of data": "id,x,kind\n",
     "row 1: JSON Lines needs one whole object": '[\n{"a": 1}\n]',
@@ -182,17 +183,12 @@ def test_options_settle_what_cannot_be_told(read):
     assert read(doubtful, options=ReadOptions(decimal=".")).raw[0, 0] == 1.234
 
     russian = CLEAN.replace("grün", "green").replace("café", "кошка").encode("cp1251")
-    assert "read as cp1252, and --encoding" in read(russian).describe()
-    assert "read as utf-8" in read(CLEAN).describe()
+    assert "read as cp1252, and --encoding" in read(russian).description
+    assert "read as utf-8" in read(CLEAN).description
     assert read(russian, options=ReadOptions(encoding="cp1251")).y[-1] == "кошка"
 
     assert_clean(read(CLEAN.partition("\n")[2], "5", "1", options=ReadOptions(header=False)))
     assert read(CLEAN, ignore=["length,colour"], categorical=["count"]).raw.sum() == 5
-
-
-def test_a_row_number_among_the_features_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="'nr' is used as a feature"):
-        read("nr,kind\n" + "".join(f"{n},{n // 10}\n" for n in range(30)), id=None)
 
 
 def test_whole_number_labels_are_integers_unless_that_would_merge_them(read):
@@ -211,7 +207,7 @@ def test_excel_finds_the_sheet_and_counts_rows_as_it_shows_them(read):
     assert_clean(read(saved(book.save)))
     with pytest.raises(DataError, match="no sheet named 'x'; it has 'Sheet', 'data'"):
         read(saved(book.save), options=ReadOptions(sheet="x"))
-    sheet["B5"] = None
+    sheet["B5"] = "?!"
     with pytest.raises(DataError, match="row 5, column 'length'"):
         read(saved(book.save))
 
@@ -264,7 +260,7 @@ def test_dates_and_booleans_are_the_same_in_every_format(read):
     text = "id,day,ok,kind\n1,1970-01-02,TRUE,1\n2,1970/2/1,false,1\n3,1971-01-01 00:00,True,2"
     for content in (text, saved(lambda f: table.to_excel(f, index=False)), table.to_parquet()):
         rows = read(content)
-        assert rows.raw.tolist() == [[1, 0, 1], [31, 1, 0], [365, 0, 1]]
+        assert rows.raw.tolist() == [[1, 1], [31, 0], [365, 1]]
         assert rows.y.tolist() == [1, 1, 2]
 
 
@@ -272,18 +268,19 @@ def test_parquet(read):
     assert_clean(read(frame().astype({"colour": "category"}).to_parquet()))
     vectors = frame()[["id", "kind"]].assign(vector=FEATURES)
     assert_clean(read(vectors.to_parquet()))
-    with pytest.raises(DataError, match="row 3, column 'length': the cell is empty"):
-        read(frame().replace(6.75, np.nan).to_parquet())
+    assert (
+        "1 empty cell in 'length'" in read(frame().replace(6.75, np.nan).to_parquet()).description
+    )
     with pytest.raises(DataError, match="damaged"):
         read(frame().to_parquet()[:-30])
 
 
 def test_parquet_lists(read):
     gap = frame()[["id", "kind"]].assign(v=[FEATURES[0], None, *FEATURES[2:]])
-    with pytest.raises(DataError, match=r"row 2, column 'v\[0\]': the cell is empty"):
-        read(gap.to_parquet())
-    raw = read(gap.to_parquet(), fill_missing=True).raw
-    np.testing.assert_array_equal(raw, [FEATURES[0], [np.nan] * 4, *FEATURES[2:]])
+    rows = read(gap.to_parquet())
+    assert "1 empty cell in 'v'" in rows.description
+    np.testing.assert_array_equal(rows.raw[2:, :4], FEATURES[2:])
+    assert rows.raw[:, 4:].any(axis=1).tolist() == [False, True, False, False, False]
     assert_clean(read(frame().assign(v=FEATURES).to_parquet(), ignore=["v"]))
 
 
@@ -292,7 +289,7 @@ def test_a_pandas_index_is_no_feature_but_can_name_the_rows(read, index):
     table = frame().set_index(index.rename("nr"))
     with pytest.warns(UserWarning, match="left out 'nr', which is the index"):
         assert_clean(read(table.to_parquet()))
-    assert read(table.to_parquet(), id="nr", ignore=["id"]).ids.tolist() == list(map(str, index))
+    assert read(table.to_parquet(), id="nr", ignore=["id"]).ids.tolist() == list(index)
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc", "coo", "bsr", "dia"])
@@ -314,8 +311,8 @@ def test_npz(read):
     csr = sparse.csr_array(arrays.pop("X"))
     parts = {name: getattr(csr, name) for name in ("data", "indices", "indptr", "shape")}
     assert_clean(read(saved(lambda f: np.savez(f, **parts, **arrays)), label=None))
-    csr.data[3] = np.nan
-    with pytest.raises(DataError, match="row 2, column 1: nan is missing"):
+    csr.data[3] = np.inf
+    with pytest.raises(DataError, match="row 2, column 1: inf is not a finite"):
         read(saved(lambda f: np.savez(f, X=csr.toarray(), **arrays)), label=None)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from repro.core.errors import DataError
 from repro.files.roles import Roles
-from repro.files.training import read_training_rows
+from tests.files.reading import read_encoded
 
 TAGS = [["a b", "c"], [], ["c"], ["a b"]]
 MATRIX = [[1, 1], [0, 0], [0, 1], [1, 0]]
@@ -19,7 +19,7 @@ def read(tmp_path, monkeypatch):
     def read(columns, *given, form="csv", **roles):
         table = pd.DataFrame({"id": list("wxyz"), "x": [1.5, 2, 3, 4], **columns})
         getattr(table, f"to_{form}")("rows", index=False)
-        return read_training_rows("rows", Roles(*given, id="id", **roles))
+        return read_encoded("rows", Roles(*given, id="id", **roles))
 
     return read
 
@@ -44,9 +44,9 @@ def test_several_labels_in_columns(read, label):
 def test_several_labels_or_numbers_in_an_array(tmp_path):
     np.savez(tmp_path / "a.npz", X=np.eye(4), Y=MATRIX)
     for kind in ("multilabel", "continuous"):
-        assert read_training_rows(tmp_path / "a.npz", Roles(target=kind)).y.tolist() == MATRIX
+        assert read_encoded(tmp_path / "a.npz", Roles(target=kind)).y.tolist() == MATRIX
     with pytest.raises(DataError, match="pass --target multilabel"):
-        read_training_rows(tmp_path / "a.npz", Roles())
+        read_encoded(tmp_path / "a.npz", Roles())
 
 
 @pytest.mark.filterwarnings("ignore:.*without a label")

@@ -1,9 +1,11 @@
 import json
+import os
+from functools import partial
 
 import numpy as np
 import pytest
 
-from repro.files.numbers import read_numbers
+from repro.core.tables.numbers import read_numbers
 from repro.files.read import read_table
 from repro.files.write import as_spreadsheet_text, write_columns
 
@@ -44,3 +46,26 @@ def test_json_lines_keep_text_as_text_and_numbers_as_numbers(tmp_path):
     write_columns([("id", IDS)], tmp_path / "out.jsonl", np.float32([[0.1, np.nan]] * 5))
     found = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))
     assert found == [{"id": each, "z1": 0.1, "z2": None} for each in IDS]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="has no such permissions")
+@pytest.mark.parametrize(
+    ("source", "old", "expected"),
+    [
+        (0o600, None, 0o600),
+        (0o640, None, 0o640),
+        (0o400, 0o666, 0o600),
+        (0o644, 0o600, 0o600),
+        (0o777, None, 0o644),
+    ],
+)
+def test_a_result_is_no_more_readable_than_its_source(tmp_path, request, source, old, expected):
+    request.addfinalizer(partial(os.umask, os.umask(0o022)))
+    for name, mode in (("public", 0o644), ("source", source), ("out.csv", old)):
+        if mode is not None:
+            (tmp_path / name).touch()
+            (tmp_path / name).chmod(mode)
+    sources = [tmp_path / "public", tmp_path / "source"]
+    write_columns([("id", IDS)], tmp_path / "out.csv", sources=sources)
+    assert (tmp_path / "out.csv").stat().st_mode & 0o777 == expected
+    assert len(os.listdir(tmp_path)) == 3

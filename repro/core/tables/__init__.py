@@ -1,0 +1,1 @@
+"""A table of raw cells, and its columns as features."""

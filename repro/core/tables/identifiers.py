@@ -1,0 +1,59 @@
+"""Columns that only name rows. In a file sorted by class, such a column gives the class away."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from repro.core.errors import DataError
+from repro.core.tables.table import Table, name_words
+
+_ID_NAMES = {"id", "uid", "uuid", "guid", "idx", "rowid", "rownum", "sku", "pk"}
+_MAYBE_ID_NAMES = {"index", "key", "row", "no", "nr", "num", "number", "serial", "#"}
+_TIME_NAMES = {"year", "month", "week", "day", "date", "hour", "time", "timestamp", "t"}
+_UNIX_TIMES = [(9e8 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)]  # 1998 to 2039
+_FEWEST_ROWS = 20  # in fewer, values may be distinct or in order by chance
+_DISTINCT = 0.9
+
+
+def names_ids(name: str) -> bool:
+    """As ``id``, ``OrderID`` and ``id_client`` do, but not ``grid``."""
+    words = name_words(name)
+    return not _ID_NAMES.isdisjoint(words[:1] + words[-1:]) or words == ["index"]
+
+
+def nearly_all_differ(distinct: int, count: int) -> bool:
+    return distinct > max(_DISTINCT * count, 3)
+
+
+def are_text_ids(name: str, values: Collection[str]) -> bool:
+    """Whether text that differs in nearly every row is like "A-0071" or "Order 71", not prose."""
+    if names_ids(name):
+        return True
+    codes = sum(" " not in value and any(map(str.isdigit, value)) for value in values)
+    wordings = {re.sub(r"\d+", "", value) for value in values}
+    return 2 * codes > len(values) or len(wordings) <= max(1, len(values) / _FEWEST_ROWS)
+
+
+def are_number_ids(table: Table, name: str, values: np.ndarray) -> bool:
+    """Of whole numbers. If they are in the order of the rows and the name says nothing, it asks."""
+    distinct, words = len(np.unique(values)), name_words(name)
+    if names_ids(name):
+        return distinct == len(values) or nearly_all_differ(distinct, len(values))
+    if distinct < max(len(table), _FEWEST_ROWS):
+        return False
+    steps = np.diff(values)
+    in_order = (steps > 0).all() or (steps < 0).all()
+    counts = np.ptp(values) < 2 * len(values)
+    if not _MAYBE_ID_NAMES.isdisjoint(words[-1:]):
+        return bool(in_order or counts)
+    is_time = not _TIME_NAMES.isdisjoint(words) or any(
+        first < values.min() and values.max() < last for first, last in _UNIX_TIMES
+    )
+    if in_order and not is_time:
+        raise DataError(
+            f"{table.source}: {name!r} {'rises' if steps[0] > 0 else 'falls'} with every row, as "
+            f"an id does; pass it to {table.option('ignore')} if it is one, "
+            f"or to {table.option('numeric')} if it is a feature"
+        )
+    return False

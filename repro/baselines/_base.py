@@ -12,7 +12,7 @@ from repro.baselines._spaces import make_space, principal_coordinates
 from repro.core.features.kernels import Kernel, Matrix, center_of, resolve_kernel, shifted
 from repro.core.features.maps import LandmarkMap, LinearMap
 from repro.core.features.spaces import Space
-from repro.core.gallery import vote
+from repro.core.gallery import Voters
 from repro.core.kdml.workspace import choose_representation
 from repro.core.memory import TooLargeError, require_memory
 from repro.core.metrics import NEGLIGIBLE, nearest
@@ -251,5 +251,5 @@ class NeighborVote(ClassifierMixin, Baseline):
         queries = self._embed(self._check_new(X))
         self._check_settings()
         k = min(self.n_neighbors, len(self.codes_))
-        voters = self.codes_[nearest(queries, self.embedding_, k, n_jobs=self.n_jobs)[1]]
-        return self.classes_[vote(voters)]
+        found = nearest(queries, self.embedding_, k, n_jobs=self.n_jobs)[1]
+        return self.classes_[Voters(self.embedding_, self.codes_).winners(found)]

@@ -5,13 +5,64 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_matrix, diags
 
 from repro.core import metrics
+from repro.core.features.copies import copy_groups
+from repro.core.features.kernels import dense
 from repro.core.memory import require_memory
 from repro.ops._labels import classes_and_codes
 from repro.ops._threads import blocks
 
 _TALLY_CELLS = 2**20
+
+
+class Voters:
+    """Embedded rows with their ``labels``: class codes, or a row of values for each.
+
+    Equal rows tie in every search, so each votes as all its copies do on average. The methods take
+    the indices of each query's neighbours, nearest first. With ``own``, query i is row i, and it
+    has no part in that average.
+    """
+
+    def __init__(self, embedding: np.ndarray, labels: np.ndarray) -> None:
+        self._points = np.unique(copy_groups(embedding), return_inverse=True)[1]
+        self._sizes = np.bincount(self._points)
+        self._values = _marks(labels[:, None], 1.0) if labels.ndim == 1 else labels
+        self._totals = _marks(self._points[:, None], 1.0).T.tocsr() @ self._values
+
+    def means(self, found: np.ndarray, own: bool = False) -> np.ndarray:
+        """Each class's share of the vote, or the mean of each value."""
+        count = self._values.shape[1]
+        what = f"giving {len(found):,} rows a share for each of {count:,} classes"
+        require_memory(16 * len(found) * count, what, "pass fewer rows at a time")
+        return dense(self._tally(found, 1.0, own)) / found.shape[1]
+
+    def winners(self, found: np.ndarray, own: bool = False) -> np.ndarray:
+        """The class code with most votes. Of tied ones, that with the nearest voter wins."""
+        votes, nearness = (
+            self._tally(found, weights, own) for weights in (1.0, 0.5 ** np.arange(found.shape[1]))
+        )
+        tops = np.repeat(np.maximum.reduceat(votes.data, votes.indptr[:-1]), np.diff(votes.indptr))
+        votes.data = (votes.data > tops - 1e-9) * 1.0
+        # Nearness underflows for a distant voter, whose class must still beat those that lost.
+        return np.ravel((votes.multiply(nearness) + 1e-300 * votes).argmax(axis=1))
+
+    def _tally(self, found: np.ndarray, weights: Any, own: bool) -> Any:
+        points = self._points[found]
+        mine = points == self._points[: len(found), None] if own else np.zeros(points.shape, bool)
+        shares = weights / (self._sizes[points] - mine)
+        tally = _marks(points, shares, len(self._sizes)) @ self._totals
+        if own:
+            tally = tally - diags(np.sum(shares * mine, axis=1)) @ self._values[: len(found)]
+        return tally
+
+
+def _marks(columns: np.ndarray, values: Any, width: int | None = None) -> csr_matrix:
+    """A matrix with these values in these columns of each row."""
+    starts = np.arange(0, columns.size + 1, columns.shape[1])
+    entries = np.broadcast_to(values, columns.shape).flatten(), columns.flatten(), starts
+    return csr_matrix(entries, (len(columns), width or int(columns.max()) + 1))
 
 
 def vote(voters: np.ndarray) -> np.ndarray:
@@ -84,10 +135,6 @@ class Gallery:
         itself[~itself.any(axis=1), -1] = True  # copies of the row took every place
         return distances[~itself].reshape(-1, k), indices[~itself].reshape(-1, k)
 
-    def voters(self, queries: np.ndarray, k: int, own: bool = False) -> np.ndarray:
-        """The class codes of each query's k nearest rows."""
-        return self.classes()[1][self.nearest(queries, k, own)[1]]
-
     def findable(self, truth: np.ndarray, own: bool = False) -> np.ndarray:
         """Which queries have a classmate to find. ``truth`` has class codes, or -1 for others."""
         return (truth >= 0) & (np.bincount(self.classes()[1])[truth] > own)
@@ -118,7 +165,3 @@ def _totals(Z: np.ndarray, y: np.ndarray, rows: Any, codes: Any, k: int, n_finda
             n_findable * metrics.map_at_r(Z, y, rows, codes),
         ]
     )
-
-
-def accuracy(winners: np.ndarray, truth: np.ndarray) -> float:
-    return float(np.mean(winners == truth))

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,17 +13,22 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
-from repro.core.features.kernels import Kernel, Matrix, resolve_kernel
+from repro.core.answers.scaling import unit_free
+from repro.core.features.copies import copy_groups
+from repro.core.features.inputs import UNMAPPED, InputMap
+from repro.core.features.kernels import OF_DISTANCES, Kernel, Matrix, dense, resolve_kernel
 from repro.core.features.maps import (
     REPRESENTATIONS,
     Features,
     LandmarkMap,
     LinearMap,
+    MappedMap,
     fit_features,
     uses_input,
     working_dtype,
 )
 from repro.core.kcr.lowrank import Start, solve_lowrank
+from repro.core.kcr.probabilities import LeftOut
 from repro.core.kcr.problem import Problem, Solution
 from repro.core.kcr.rules import RULES, vote_shares
 from repro.core.kcr.subgradient import solve_subgradient
@@ -34,6 +40,7 @@ from repro.estimators.base import (
     AUTO,
     BOOLEAN,
     COUNT,
+    DISAGREE,
     NON_NEGATIVE,
     POSITIVE,
     KernelEmbedding,
@@ -42,8 +49,10 @@ from repro.estimators.base import (
     one_of,
     warn_if_collapsed,
 )
+from repro.ops._threads import blas_threads
 
 _MOST_EXACT_ROWS = 2000
+_UNLIKE = 5  # the ratio of two columns' spreads
 _WEIGHTS = Rule("a dict from labels to weights", lambda value: isinstance(value, Mapping))
 
 
@@ -58,7 +67,8 @@ class KCR(ClassifierMixin, KernelEmbedding):
     kernel : str or callable, default="rbf"
         "rbf", "linear", "precomputed", another of scikit-learn's names, or a function of two rows.
     gamma : float or "auto", default="auto"
-        The kernel's width. For "rbf", "auto" is 2 over the median squared distance.
+        The kernel's width. For "rbf", "auto" is 2 over the median squared distance. If the
+        columns' spreads differ more than fivefold, "auto" first brings them to one scale.
     alpha : float or "auto", default="auto"
         The slides' λ. "auto" is the trace of the centred Gram matrix times 0.1, or with more than
         three classes, times 0.3 over their number.
@@ -111,7 +121,7 @@ class KCR(ClassifierMixin, KernelEmbedding):
         The weight in [0, 1] of each training row's hinge; rows at 0 lie safely in their class.
     n_components_ : int
         The rank that the solver found.
-    coef_ : ndarray
+    coefficients_ : ndarray
         The embedding's coefficients, a column for each component.
     gamma_ : float or None
         The kernel's width, if it has one.
@@ -136,11 +146,13 @@ class KCR(ClassifierMixin, KernelEmbedding):
     True
     """
 
+    left_out_: LeftOut | None
     _state = (
         *KernelEmbedding._state,
         "converged_",
         *("gamma_", "alpha_", "representation_", "class_weight_", "bandwidth_"),
         *("embedding_", "labels_", "multipliers_", "objective_", "duality_gap_", "n_iter_"),
+        "left_out_",
     )
     _rules: ClassVar[Mapping[str, Rule]] = {
         "gamma": POSITIVE | AUTO,
@@ -218,7 +230,9 @@ class KCR(ClassifierMixin, KernelEmbedding):
             resolve_kernel(self.kernel, "auto", self._check_unlabelled(X))
         rows, codes = self._check_labelled(X, y)
         class_weight, rng = self._weigh_classes(codes), self._generator()
-        kernel = resolve_kernel(self.kernel, self.gamma, rows)
+        copies = copy_groups(rows)
+        scaling = self._scaling(rows, np.unique(copies))
+        kernel = resolve_kernel(self.kernel, self.gamma, scaled := scaling(rows))
         if kernel.name == "rbf" and isinstance(self.gamma, str):
             kernel = kernel.scaled(2)
         sample = with_classmates(codes, self.max_samples, rng)
@@ -226,11 +240,15 @@ class KCR(ClassifierMixin, KernelEmbedding):
         precise = self.tol < 5e-3 or self.solver == "subgradient"
         dtype = "float64" if precise else working_dtype(len(sample))
         features = fit_features(
-            rows, kernel, representation, self.n_features, rng, dtype, self.n_jobs
+            scaled, kernel, representation, self.n_features, rng, dtype, self.n_jobs
         )
+        if scaling is not UNMAPPED:
+            features = replace(features, map=MappedMap(dtype, None, scaling, features.map))
         sampled = rows if len(sample) == len(codes) else rows[sample]
         problem = self._problem(features, sampled, codes[sample])
-        warm = self.warm_start and hasattr(self, "coef_") and previous_width == rows.shape[1]
+        warm = (
+            self.warm_start and hasattr(self, "coefficients_") and previous_width == rows.shape[1]
+        )
         solution = self._solve(problem, self._start(sampled, sample, len(codes)) if warm else None)
 
         self.gamma_, self.alpha_ = kernel.gamma, problem.penalty
@@ -242,10 +260,12 @@ class KCR(ClassifierMixin, KernelEmbedding):
         self.multipliers_ = np.zeros(len(codes))
         self.multipliers_[sample] = solution.multipliers
         self.feature_map_, self.n_components_ = features.map, solution.W.shape[1]
-        self.coef_ = features.fold(solution.W, self.n_jobs)
+        self.coefficients_ = features.fold(solution.W, self.n_jobs)
         embedding = self._embed(rows)
         signs = column_signs(rows, embedding)
-        self.coef_, self.embedding_ = self.coef_ * signs, embedding * signs
+        self.coefficients_, self.embedding_ = self.coefficients_ * signs, embedding * signs
+        with blas_threads(1):
+            self.left_out_ = LeftOut.fit(problem, self.embedding_, sample, copies)
         cause = f"alpha={self.alpha_:.3g} outweighs the loss; lower alpha, or change the kernel"
         if len(sample) < 3:
             cause = "the sample lacks a similar or a dissimilar pair; raise max_samples"
@@ -254,6 +274,25 @@ class KCR(ClassifierMixin, KernelEmbedding):
         return self
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Each class's probability: its share of the vote, calibrated on left-out training rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            The rows or, with ``kernel="precomputed"``, their kernel values at the training rows.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_rows, n_classes)
+            In the order of ``classes_``. The likeliest class is the one that wins the vote.
+        """
+        shares = self.vote_shares(X)
+        if self.left_out_ is None:  # a stored model that was never calibrated
+            return shares
+        voters = self.labels_, self.class_weight_
+        return self.left_out_.probabilities(shares, self.rule, self._vote, *voters)
+
+    def vote_shares(self, X: ArrayLike) -> np.ndarray:
         """Each class's share of the vote, in the order of ``classes_``.
 
         Parameters
@@ -264,19 +303,18 @@ class KCR(ClassifierMixin, KernelEmbedding):
         Returns
         -------
         shares : ndarray of shape (n_rows, n_classes)
-            Each row sums to 1. The shares are not calibrated.
+            Each row sums to 1.
 
         Examples
         --------
         >>> from repro import KCR
         >>> model = KCR().fit([[0.0], [0.1], [1.0], [1.1]], ["a", "a", "b", "b"])
-        >>> model.predict_proba([[1.05]])
+        >>> model.vote_shares([[1.05]])
         array([[0., 1.]])
         """
         Z = self._embed(self._check_new(X))
         self._check_settings()
-        voters = (self.embedding_, self.labels_, self.class_weight_)
-        return vote_shares(Z, *voters, self.bandwidth_, self.rule, self.n_jobs)
+        return self._vote(Z)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The class with most votes. Empty balls and ties go to the nearest embedded row.
@@ -298,7 +336,7 @@ class KCR(ClassifierMixin, KernelEmbedding):
         >>> model.predict([[0.9]]).tolist()
         ['b']
         """
-        winners = self.predict_proba(X).argmax(axis=1)
+        winners = self.vote_shares(X).argmax(axis=1)
         return self.classes_[winners]
 
     def get_mahalanobis_matrix(self) -> np.ndarray:
@@ -322,12 +360,40 @@ class KCR(ClassifierMixin, KernelEmbedding):
         (1, 1)
         """
         check_is_fitted(self)
-        feature_map, components = self.feature_map_, self.coef_.astype(float)
+        feature_map, components = self.feature_map_, self.coefficients_.astype(float)
         if isinstance(feature_map, LandmarkMap) and feature_map.kernel.name == "linear":
             components = feature_map.landmarks.T @ components
         elif not isinstance(feature_map, LinearMap):
             raise ValueError("only a model fitted with kernel='linear' has a Mahalanobis matrix")
         return components @ components.T
+
+    def _vote(self, Z: np.ndarray, barred: Any = None) -> np.ndarray:
+        voters = self.embedding_, self.labels_, self.class_weight_
+        return vote_shares(Z, *voters, self.bandwidth_, self.rule, self.n_jobs, barred)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        labels, left_out, count = self.labels_, self.left_out_, self.n_components_
+        agreed = [
+            self.embedding_.shape == (*labels.shape, count),
+            self.class_weight_.shape == self.classes_.shape,
+            0 <= labels.min() <= labels.max() < len(self.classes_),
+        ]
+        if left_out is not None:
+            agreed.append(left_out.places.shape == (*left_out.rows.shape, count))
+            agreed.append(left_out.leaders.shape == labels.shape)
+        if not all(agreed):
+            raise ValueError(DISAGREE)
+
+    def _scaling(self, X: Matrix, distinct: np.ndarray) -> InputMap:
+        """One width cannot suit columns in unlike units. Those in like ones are left as given."""
+        if self.kernel not in OF_DISTANCES or not isinstance(self.gamma, str):
+            return UNMAPPED
+        scaling, varied = unit_free(X, distinct), dense(X.max(axis=0)) != dense(X.min(axis=0))
+        if scaling.factor is None or not varied.any():
+            return UNMAPPED
+        factors = scaling.factor[varied.ravel()]
+        return scaling if factors.max() > _UNLIKE * factors.min() else UNMAPPED
 
     def _weigh_classes(self, codes: np.ndarray) -> np.ndarray:
         if not isinstance(self.class_weight, Mapping):

@@ -36,7 +36,7 @@ def test_each_rule_is_the_slides_formula(rule):
     u = cdist(model.transform(X), model.transform(X[::2])) / model.bandwidth_
     votes = SMOOTHING[rule](u, model.n_components_) @ np.diag([2, 1, 0.5])[y[::2]]
     expected = votes / votes.sum(axis=1, keepdims=True)
-    np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-8)
+    np.testing.assert_allclose(model.vote_shares(X), expected, atol=1e-8)
     np.testing.assert_array_equal(model.predict(X), votes.argmax(axis=1))
 
 
@@ -72,7 +72,7 @@ def test_class_weight_finds_the_rare_class_of_balance_without_changing_the_fit()
         KCR(class_weight=weight, tol=0.1).fit(rows, dataset.y[train])
         for weight in (None, "balanced")
     )
-    np.testing.assert_array_equal(plain.coef_, weighted.coef_)
+    np.testing.assert_array_equal(plain.coefficients_, weighted.coefficients_)
     assert plain.score(queries[rare], dataset.y[test][rare]) < 0.1
     assert weighted.score(queries[rare], dataset.y[test][rare]) > 0.3
 

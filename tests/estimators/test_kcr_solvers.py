@@ -64,10 +64,10 @@ def test_the_objective_is_that_of_the_fitted_functions(solver):
     X, y = noisy(50)
     model = KCR(gamma=0.1, solver=solver, max_iter=400).fit(X, y)
     gram = pairwise_kernels(model.feature_map_.landmarks, metric="rbf", gamma=0.1)
-    penalty = model.alpha_ * np.trace(model.coef_.T @ gram @ model.coef_)
+    penalty = model.alpha_ * np.trace(model.coefficients_.T @ gram @ model.coefficients_)
     loss = hinge_loss(model.transform(X), y, model.bandwidth_**2)
     assert model.objective_ == pytest.approx(loss + penalty, rel=1e-8)
-    np.testing.assert_allclose(model.coef_.sum(axis=0), 0, atol=1e-6)  # the slides' C1 = 0
+    np.testing.assert_allclose(model.coefficients_.sum(axis=0), 0, atol=1e-6)  # the slides' C1 = 0
 
 
 def test_the_loss_bounds_the_leave_one_out_errors():
@@ -91,8 +91,8 @@ def test_float32_and_threads_agree_with_float64():
     settings = {"representation": "nystroem", "n_features": 30, "random_state": 0}
     single, threaded = (KCR(**settings, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
     double = KCR(**settings, tol=2e-3, n_jobs=1).fit(X, y)
-    assert (single.coef_.dtype, double.coef_.dtype) == (np.float32, np.float64)
-    np.testing.assert_array_equal(single.coef_, threaded.coef_)
+    assert (single.coefficients_.dtype, double.coefficients_.dtype) == (np.float32, np.float64)
+    np.testing.assert_array_equal(single.coefficients_, threaded.coefficients_)
     assert lower_bound(single) <= double.objective_
     assert lower_bound(double) <= single.objective_
 

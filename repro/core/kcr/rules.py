@@ -13,6 +13,7 @@ from repro.ops._threads import blocks, ordered_map
 
 _BAND_VALUES = 2**17
 _TIE = 1e-9
+_BARRED = 1e30  # a squared distance, among rows that are scaled to lie about 1 apart
 
 
 def _cauchy(x: np.ndarray, rank: int) -> np.ndarray:
@@ -37,12 +38,14 @@ def vote_shares(
     bandwidth: float,
     rule: str,
     n_jobs: int | None,
+    barred: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> np.ndarray:
     """Each class's share of the vote for each row of ``Z``. The largest share is never tied.
 
     Among tied classes, the one with the nearest voter gets a part in 10⁹ more. An empty ball gives
     everything to the class of the nearest voter, where a class of weight w counts as nearer by
-    ``log w`` in squared distance, so that weights matter even when h is near 0.
+    ``log w`` in squared distance, so that weights matter even when h is near 0. ``barred`` has a
+    code for each query and for each voter, and no row votes on a query of its own code.
     """
     order = np.argsort(codes, kind="stable")
     order = order[class_weights[codes[order]] > 0]
@@ -54,6 +57,8 @@ def vote_shares(
 
     def tally(cut: slice) -> np.ndarray:
         x, constants = distances.scores(np.ascontiguousarray(Z[cut], float))
+        if barred:
+            x[barred[0][cut, None] == barred[1][order]] = _BARRED
         closest = np.minimum.reduceat(x, starts, axis=1)  # before a far query's norm hides it
         x += constants[:, None]
         x *= 1 / unit

@@ -11,6 +11,8 @@ from repro.models.persistence.archive import Archive
 def migrate(header: Header, archive: Archive) -> None:
     for node in fitted_estimators(header):
         fitted = node["attributes"]
+        if node["class"] == "KCR":
+            fitted["left_out_"] = None
         if node["class"] in ("KDMLClassifier", "KDMLRegressor"):
             fitted["baseline_score_"] = None
             precomputed = fitted["metric_"]["parameters"]["kernel"] == "precomputed"

@@ -47,7 +47,7 @@ def test_newtons_derivatives_and_its_bounded_optimum(exclusive):
         hessian, approx_fprime(point, lambda at: derivatives(at)[0]), atol=1e-4
     )
     best = minimize(loss, 0 * point, bounds=[(0, None)] * 3 + [(None, None)] * 4, tol=1e-12).x
-    slopes, offsets = fit.maximum(3)
+    slopes, offsets, _ = fit.maximum(3)
     np.testing.assert_allclose(np.r_[slopes, offsets / 0.3], best, atol=2e-3)
     assert slopes[1] == 0
 

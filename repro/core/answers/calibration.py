@@ -11,6 +11,7 @@ from scipy.special import expit
 # The deviations of Gaussian priors: on a slope, for evidence of unit spread, on an offset that all
 # columns share, and on each one's own.
 _SLOPE, _COMMON, _OFFSET = 1.5, 10, 0.3
+_LEAST_TRUST = 0.1
 _STEPS, _TOLERANCE = 50, 1e-6  # in nats of the whole sample
 
 
@@ -55,7 +56,10 @@ class Calibration:
             centred = np.concatenate([centred, np.full((1, *truth.shape), _COMMON)])
         weights = weights * (draws / weights.sum())
         fit = _Likelihood(centred, truth, weights, _OFFSET * offsets, exclusive)
-        found, own = fit.maximum(kinds)
+        found, own, gain = fit.maximum(kinds)
+        # By chance, each kind of evidence gains half a nat. That share of the fit is taken back.
+        trust = max(_LEAST_TRUST, 1 - np.isfinite(spreads).sum() / max(2 * gain, 1))
+        found, own = trust * found, trust * own
         slopes = found[:kinds] * _SLOPE / spreads
         return cls(
             slopes, own if exclusive else own + _COMMON * found[-1] - slopes @ centres.ravel()
@@ -79,11 +83,12 @@ class _Likelihood:
         observed = self._weights * np.nan_to_num(truth)
         self._observed = np.r_[np.tensordot(evidence, observed, 2), width * observed.sum(axis=0)]
 
-    def maximum(self, n_bounded: int) -> tuple[np.ndarray, np.ndarray]:
-        """The slopes, of which the first are at least 0, and the offsets: by Newton's method."""
+    def maximum(self, n_bounded: int) -> tuple[np.ndarray, np.ndarray, float]:
+        """By Newton's method: the slopes, of which the first are at least 0, the offsets, and the
+        gain in nats over logits of 0."""
         kinds, point = len(self._evidence), np.zeros(len(self._observed))
         least = np.where(np.arange(kinds) < n_bounded, 0, -np.inf)
-        loss, chances = self._at(point)
+        loss, chances = start = self._at(point)
         for _ in range(_STEPS):
             gradient, hessian = self._derivatives(point, chances)
             # The offsets are free, so the bounds bear only on the small problem that they leave.
@@ -98,9 +103,8 @@ class _Likelihood:
             while (trial := self._at(point + step))[0] > loss - 0.1 * gain and gain > _TOLERANCE:
                 step, gain = step / 2, gain / 2
             point, (loss, chances) = point + step, trial
-        return np.where(point[:kinds] > least + 1e-12, point[:kinds], least), self._width * point[
-            kinds:
-        ]
+        slopes = np.where(point[:kinds] > least + 1e-12, point[:kinds], least)
+        return slopes, self._width * point[kinds:], start[0] - loss
 
     def _at(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """The negative log-posterior, and the probabilities."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,7 +18,9 @@ from repro.core.answers.trials import Trial, pooled
 from repro.core.labels import shared_codes
 from repro.core.metrics import Squares
 
-_LEARNED = slice(2)  # the kinds of evidence that come from the embedding
+# The kinds of evidence: a class's centre and nearest row in the embedding, and then its nearest row
+# and centre in the input.
+_LEARNED, _PLAIN, _OF_NEAREST = [0, 1], [2, 3], [1, 2]
 _OUTLYING = 0.05  # the share of held-out rows that count as outliers
 # Where the trained classes overlap, nearness says little of them. It still tells of a new class.
 _LEAST_PLAIN = np.array([3.0, 0.0])
@@ -27,10 +29,10 @@ _UNSURE = 0.2  # the spread of the logits from an embedding that no held-out row
 
 
 class _Classes:
-    """Some of the known rows, by class. A class's centre is that of its ``central`` rows."""
+    """Some of the known rows, by class."""
 
-    def __init__(self, known: Known, rows: np.ndarray, central: np.ndarray) -> None:
-        self._known, self._central = known, central
+    def __init__(self, known: Known, rows: np.ndarray) -> None:
+        self._known, self._members = known, rows
         keys = (
             known.copies[rows].astype(np.int64) * (int(known.labels.max()) + 1) + known.labels[rows]
         )
@@ -53,7 +55,7 @@ class _Classes:
         also make all classes alike to a row that is far from them all.
         """
         space = kind // 2
-        if kind in (1, 2):
+        if kind in _OF_NEAREST:
             found = self.nearest(queries, space) if squares is None else squares[space]
         else:
             found = self._centres[space](queries[space], queries.n_jobs)
@@ -61,7 +63,7 @@ class _Classes:
 
     @cached_property
     def _centres(self) -> list[Squares]:
-        known, rows = self._known, self._central
+        known, rows = self._known, self._members
         codes, weights = np.searchsorted(self.classes, known.labels[rows]), known.weights[rows]
         shares = weights / np.bincount(codes, weights)[codes]
         dtype = np.result_type(known.embedding, known.inputs.dtype)
@@ -100,7 +102,7 @@ class ClassRule(AnswerRule):
         squares = np.full((len(SPACES), len(labels), len(sizes)), np.inf)
         ends, sides = np.cumsum([len(trial.labels) for trial in trials]), []
         for trial, end in zip(trials, ends, strict=True):
-            side = _Classes(trial.known, *[np.flatnonzero(trial.known.weights)] * 2)
+            side = _Classes(trial.known, np.flatnonzero(trial.known.weights))
             sides.append((side, cut := slice(end - len(trial.labels), end)))
             squares[:, cut, side.classes] = side.squares(trial.asked)
         truth = np.where(np.isfinite(squares[0]), labels[:, None] == np.arange(len(sizes)), np.nan)
@@ -118,18 +120,25 @@ class ClassRule(AnswerRule):
                 evidence[kind][cut, side.classes] = side.evidence(
                     trial.asked, own, outliers.floors, kind
                 )
-        spread = np.sqrt(np.average(evidence[0].var(axis=1, where=truth >= 0), weights=weights))
+        by_centre = evidence[0].copy()
         evidence[_LEARNED] *= unseen
         outcomes = truth[fair], weights[fair], draws[fair].sum()
         found = Calibration.fit(evidence[:, fair], *outcomes, exclusive=True)
-        plain = Calibration.fit(evidence[2:4, fair], *outcomes, exclusive=True, offsets=False)
+        plain = Calibration.fit(evidence[_PLAIN][:, fair], *outcomes, exclusive=True, offsets=False)
         answers = np.where(np.isnan(truth), -np.inf, found.logits(evidence)).argmax(axis=1)
 
         learned = Calibration(
             found.slopes[:4], found.offsets + found.slopes[4] * (sizes - sizes.mean())
         )
-        if not unseen and spread > 1e-9:
-            learned.slopes[0] = _UNSURE / spread
+        if not unseen:
+            # The embedding still orders the classes best, but only the input says how surely.
+            by_input = np.tensordot(learned.slopes, evidence[:4], 1)
+            spreads = [
+                np.average(each.var(1, where=truth >= 0), 0, weights) ** 0.5
+                for each in (by_centre, by_input)
+            ]
+            slope = (_UNSURE + spreads[1]) / spreads[0] if spreads[0] > 1e-9 else 0
+            learned = replace(learned, slopes=np.array([slope, 0.0, 0.0, 0.0]))
         plain = Calibration(np.maximum(plain.slopes, _LEAST_PLAIN), np.zeros(1))
         right = (np.average(each == labels, weights=weights) for each in (answers, sizes.argmax()))
         rule = cls(known, np.zeros(len(known), bool), outliers, learned, plain)
@@ -151,23 +160,23 @@ class ClassRule(AnswerRule):
     def answers(self, queries: Queries) -> np.ndarray:
         """Each class's probability."""
         usual, apart, floors = self._usual, self._apart, self.outliers.floors
-        squares = usual.squares(queries) if apart else None
+        # An added row may lie anywhere in the embedding, and rows of a new region would drag a
+        # centre away. So they count only as the nearest rows in the input.
+        sides = self._fitted, self._fitted, usual, self._fitted
+        evidence = cache(lambda kind: sides[kind].evidence(queries, None, floors, kind))
         logits = np.tile(self.learned.offsets[usual.classes], (len(queries.embedding), 1))
-        for kind in np.flatnonzero(self.learned.slopes):
-            logits += self.learned.slopes[kind] * usual.evidence(queries, squares, floors, kind)
+        for kind in np.flatnonzero(self.learned.slopes).tolist():
+            logits += self.learned.slopes[kind] * evidence(kind)
         if not apart:
             return softmax(logits, axis=1)
 
-        rest, added = (
-            self.plain.logits(
-                np.array([side.evidence(queries, own, floors, kind) for kind in (2, 3)])
-            )
-            for side, own in ((usual, squares), (apart, None))
+        rest = self.plain.logits(np.array([evidence(kind) for kind in _PLAIN]))
+        added = self.plain.logits(
+            np.array([apart.evidence(queries, None, floors, n) for n in _PLAIN])
         )
         # The further a row lies from the trained classes, the likelier it is of an added one.
-        sway = np.clip(
-            self.outliers.excess(squares, usual.classes)[EMBEDDING], -_MOST_SWAY, _MOST_SWAY
-        )
+        excess = self.outliers.excess(EMBEDDING, usual.nearest(queries, EMBEDDING), usual.classes)
+        sway = np.clip(excess, -_MOST_SWAY, _MOST_SWAY)
         shares = softmax(np.hstack([rest, added + sway[:, None]]), axis=1)
         trained, theirs = np.split(shares, [len(usual.classes)], axis=1)
         chances = np.zeros((len(logits), self.n_outputs))
@@ -182,9 +191,8 @@ class ClassRule(AnswerRule):
         scores = self.outliers.scores(self._usual.squares(queries), self._usual.classes)
         if not (apart := self._apart):
             return scores
-        return np.maximum(
-            scores, -self.outliers.excess(apart.squares(queries), apart.classes)[INPUT]
-        )
+        excess = self.outliers.excess(INPUT, apart.nearest(queries, INPUT), apart.classes)
+        return np.maximum(scores, -excess)
 
     def widened(
         self, classes: np.ndarray, labels: np.ndarray
@@ -203,27 +211,31 @@ class ClassRule(AnswerRule):
         return rule, classes, codes.astype(dtype)
 
     def extended(self, more: Queries, labels: np.ndarray, weights: np.ndarray) -> Self:
-        """A row of a trained class is apart too, if the rule finds it outlying and errs on it."""
+        """A row of a trained class is apart too, if it is far off, or outlying and misjudged."""
         usual, apart = self._usual, ~np.isin(labels, self._usual.classes)
         columns = usual.classes if self._apart is None else np.arange(self.n_outputs)
         for cut in self.pieces(len(labels)):
             some = more.part(cut)
             scores = self.outliers.scores(usual.squares(some), usual.classes)
             wrong = columns[self.answers(some).argmax(axis=1)] != labels[cut]
-            apart[cut] |= wrong & (scores < self.outliers.threshold(_OUTLYING))
+            apart[cut] |= scores < np.where(wrong, *map(self.outliers.threshold, (_OUTLYING, 0)))
         known = self.known.joined(more, labels, weights)
         return replace(self, known=known, apart=np.r_[self.apart, apart])
 
     @cached_property
+    def _fitted(self) -> _Classes:
+        return _Classes(self.known, np.flatnonzero(~self.apart[: self.known.n_fitted]))
+
+    @cached_property
     def _usual(self) -> _Classes:
-        """Added rows leave the centres, which rows from a new region would drag away."""
-        rows = np.flatnonzero(~self.apart)
-        return _Classes(self.known, rows, rows[rows < self.known.n_fitted])
+        if self.apart[self.known.n_fitted :].all():
+            return self._fitted
+        return _Classes(self.known, np.flatnonzero(~self.apart))
 
     @cached_property
     def _apart(self) -> _Classes | None:
         rows = np.flatnonzero(self.apart)
-        return _Classes(self.known, rows, rows) if len(rows) else None
+        return _Classes(self.known, rows) if len(rows) else None
 
 
 def _merged(classes: np.ndarray, labels: np.ndarray) -> tuple[Any, ...]:

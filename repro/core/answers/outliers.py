@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -56,13 +56,13 @@ class OutlierScore:
         quantiles = np.interp(np.linspace(0, 1, _QUANTILES), ranks, scores[order])
         return replace(found, held_out=(quantiles - _ROUNDING).astype(np.float32))
 
-    def excess(self, squares: np.ndarray, classes: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """For each space and query, the deviations by which it lies further off than is usual."""
-        distances = np.sqrt(squares + self.floors[:, None, None]) / self.radii[:, None, classes]
-        return (distances.min(axis=2) - self.means[:, None]) / self.deviations[:, None]
+    def excess(self, space: int, squares: np.ndarray, classes: Any) -> np.ndarray:
+        """The deviations by which each query lies further off in one space than is usual."""
+        distances = np.sqrt(squares + self.floors[space]) / self.radii[space, classes]
+        return (distances.min(axis=1) - self.means[space]) / self.deviations[space]
 
-    def scores(self, squares: np.ndarray, classes: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return -self.excess(squares, classes).mean(axis=0)
+    def scores(self, squares: np.ndarray, classes: Any = slice(None)) -> np.ndarray:
+        return -np.mean([self.excess(space, squares[space], classes) for space in SPACES], axis=0)
 
     def threshold(self, share: float) -> float:
         return float(np.quantile(self.held_out, share))

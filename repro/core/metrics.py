@@ -5,62 +5,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.extmath import row_norms
+from scipy.sparse import issparse
 
-from repro.core.features.kernels import Matrix, center_of, dense, shifted
 from repro.core.labels import shared_codes
 from repro.ops._arrays import as_floats, robust_center
 from repro.ops._distances import Distances, unit_scale
 from repro.ops._labels import classes_and_codes
 from repro.ops._neighbors import search
+from repro.ops._squares import Squares as Squares
 from repro.ops._threads import blocks, ordered_map
 
 Codes = tuple[np.ndarray, np.ndarray]
 NEGLIGIBLE = 1e-6  # a length in an embedding whose margins are near 1
 _CHUNK_VALUES = 2**21
-_FARTHEST = 1e300  # stands for a square that overflowed
-
-
-class Squares:
-    """Squared distances to fixed rows, dense or sparse, prepared once for many queries.
-
-    Results are finite float64, and never negative. Queries may be dense or sparse.
-    """
-
-    def __init__(self, rows: Matrix) -> None:
-        self._center = center_of(rows)
-        self._rows = shifted(rows.astype(float), self._center)
-        self._norms = row_norms(self._rows, squared=True)
-
-    def __call__(self, queries: Matrix, n_jobs: int | None = None) -> np.ndarray:
-        """To every row, in the shape (queries, rows)."""
-        left = shifted(queries.astype(float), self._center)
-        with np.errstate(over="ignore", invalid="ignore"):
-            squares = dense(left @ self._rows.T) * -2
-            squares += row_norms(left, squared=True)[:, None]
-            squares += self._norms
-        return np.maximum(np.fmin(squares, _FARTHEST, out=squares), 0, out=squares)
-
-    def least(self, queries: Matrix, starts: ArrayLike, n_jobs: int | None = None) -> np.ndarray:
-        """To the nearest row of each run of rows. ``starts`` rises strictly from 0."""
-        parts = (self(queries[cut]) for cut in self._cuts(queries))
-        return np.vstack([np.minimum.reduceat(each, np.asarray(starts), axis=1) for each in parts])
-
-    def nearest(
-        self, queries: Matrix, k: int, n_jobs: int | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """To the k nearest rows, nearest first, and their indices. k is at most the rows' count."""
-        squares, indices = np.empty((queries.shape[0], k)), np.empty((queries.shape[0], k), int)
-        for cut in self._cuts(queries):
-            each = self(queries[cut])
-            near = np.argpartition(each, k - 1, axis=1)[:, :k]
-            order = np.argsort(np.take_along_axis(each, near, 1), axis=1, kind="stable")
-            indices[cut] = np.take_along_axis(near, order, 1)
-            squares[cut] = np.take_along_axis(each, indices[cut], 1)
-        return squares, indices
-
-    def _cuts(self, queries: Matrix) -> list[slice]:
-        return blocks(queries.shape[0], max(64, _CHUNK_VALUES // len(self._norms)))
 
 
 def precision_at_k(
@@ -262,10 +219,11 @@ def _count_matches(
 
 def _embeddings(Z: Any, gallery: Any, k: int) -> tuple[np.ndarray, np.ndarray | None]:
     rows = None
+    Z, gallery = (each.toarray() if issparse(each) else each for each in (Z, gallery))
     if gallery is None:
-        (queries,) = as_floats(Z=dense(Z))
+        (queries,) = as_floats(Z=Z)
     else:
-        queries, rows = as_floats(Z=dense(Z), gallery=dense(gallery))
+        queries, rows = as_floats(Z=Z, gallery=gallery)
         if queries.shape[1] != rows.shape[1]:
             raise ValueError(f"Z has {queries.shape[1]} columns, but the gallery {rows.shape[1]}")
     if not len(queries):

@@ -18,8 +18,8 @@ class Distances:
         self.rows, self.norms = centered(rows, self._center, self.scale, n_jobs)
 
     def queries(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """``−2q`` and ``‖q‖²`` for each row of ``Z``."""
-        doubled, norms = centered(Z, self._center, -2 * self.scale)
+        """``2q`` and ``‖q‖²`` for each row of ``Z``."""
+        doubled, norms = centered(Z, self._center, 2 * self.scale)
         return doubled, norms / 4
 
     def scores(self, Z: np.ndarray, own: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -31,7 +31,7 @@ class Distances:
         doubled, constants = self.queries(Z)
         scores = doubled @ self.rows.T
         if own is not None:
-            scores[np.arange(len(Z)), own] = np.inf
+            scores[np.arange(len(Z)), own] = -np.inf
         _sharpen(scores, constants, self.norms, Z, self._raw, self.scale, NEAR[Z.itemsize])
         return scores, constants
 
@@ -52,25 +52,25 @@ def _sharpen(
     scale: float,
     near: float,
 ) -> None:
-    """Add the rows' norms. A query that has near rows gets whole distances, exact to those."""
+    """Turn ``2qr`` into scores. A query that has near rows gets whole distances, exact to those."""
     real = scores.dtype.type
     for i in range(len(scores)):
         row, constant = scores[i], constants[i]
         limit, doubtful = real((near - 1) * constant), False
         for j in range(len(row)):
-            row[j] += norms[j]
+            row[j] = norms[j] - row[j]
             doubtful |= row[j] < limit
         if doubtful:
             constants[i] = 0
             for j in range(len(row)):
                 if row[j] < limit:
-                    row[j] = squared_distance(Z[i], rows[j], scale)
+                    row[j] = _squared_distance(Z[i], rows[j], scale)
                 else:
                     row[j] += constant
 
 
 @kernel
-def squared_distance(a: np.ndarray, b: np.ndarray, scale: float) -> float:
+def _squared_distance(a: np.ndarray, b: np.ndarray, scale: float) -> float:
     total = 0.0
     for k in range(len(a)):
         total += ((np.float64(a[k]) - np.float64(b[k])) * scale) ** 2

@@ -1,137 +1,138 @@
 """exp, cos and the logistic terms as branch-free polynomials, for use inside kernels.
 
 Numba does not vectorise calls to libm; these inline and do. Each reduces its argument to a
-short interval and sums a Taylor series there. Errors, which the tests check:
+short interval and sums a series there. Errors, which the tests check:
 
 ==============  ==================================  =======  =======
 function        error                               float32  float64
 ==============  ==================================  =======  =======
 ``exp_decay``   relative                            4e-7     1e-15
+``exp2_decay``  relative                            4e-7     1e-15
 ``cos``         absolute, up to ``COS_RANGE``       4e-7     1e-15
 ``logistic``    relative, of both results           1e-6     2e-15
 ==============  ==================================  =======  =======
 
-``exp_decay`` returns 0 below ``e**-EXP_RANGE``, which keeps subnormals out of products.
+Both decays return 0 below ``e**-EXP_RANGE``, which keeps subnormals out of products.
 No step here underflows either, even one whose result is dropped: Intel's processors stall on it.
-The plain Python bodies run when the JIT is off.
+Each takes the ``Lanes`` of a tile, or one float in a compiled loop.
 """
 
 import math
+from collections.abc import Callable
+from functools import cache, wraps
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic, overload, register_jitable
+from numba import types
+from numba.extending import lower_builtin, type_callable
+from numpy.polynomial import Chebyshev, Polynomial
+
+from repro.ops._tiles.lanes import Lanes, where
 
 EXP_RANGE = {32: 40.0, 64: 300.0}
 COS_RANGE = {32: 1e4, 64: 1e8}
+LOG2_E = math.log2(math.e)
 
-# Without "reassoc", which would undo the rounding trick and the split constants.
-_OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
-_FLOAT: dict[int, Any] = {32: np.float32, 64: np.float64}
 _MANTISSA = {32: 23, 64: 52}
 _PI_TAIL = 1.2246467991473532e-16  # π − math.pi
 _LN2_TAIL = 2.3190468138462996e-17  # ln 2 − math.log(2)
+_TERMS = 24  # of each Taylor series, before it is shortened
 
 
-def _split(value: float, tail: float, bits: int) -> tuple[Any, ...]:
+def _also_on_floats(plain: Callable[[float], Any], results: int = 1) -> Callable[..., Any]:
+    """Let compiled loops call a formula on one float. ``plain`` runs when the JIT is off."""
+
+    def register(formula: Callable[[Lanes], Any]) -> Callable[[Any], Any]:
+        @wraps(formula)
+        def function(x: Any) -> Any:
+            return formula(x) if isinstance(x, Lanes) else plain(x)
+
+        @type_callable(function)
+        def infer(_: Any) -> Any:
+            return lambda x: x if results == 1 else types.UniTuple(x, results)
+
+        @lower_builtin(function, types.Float)
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            found = formula(Lanes(builder, arguments[0]))
+            if results == 1:
+                return found.code
+            return context.make_tuple(builder, signature.return_type, [x.code for x in found])
+
+        return function
+
+    return register
+
+
+@_also_on_floats(lambda x: math.exp(-x))
+def exp_decay(x: Lanes) -> Lanes:
+    """``exp(-x)`` for x ≥ 0."""
+    high, middle, low = _split(math.log(2), _LN2_TAIL, x.bits)
+    rounded = _rounder(x) - x * LOG2_E
+    k = _rounder(x) - rounded
+    value = _exp((k * high - x) + k * (middle + low), 1.0)
+    return where(x < EXP_RANGE[x.bits], value.add_bits(rounded, _MANTISSA[x.bits]), 0)
+
+
+@_also_on_floats(lambda x: 2.0**-x)
+def exp2_decay(x: Lanes) -> Lanes:
+    """``2**-x`` for x ≥ 0. It is the quicker, where the rows can be scaled to suit it."""
+    rounded = _rounder(x) - x
+    value = _exp((_rounder(x) - rounded) - x, math.log(2))
+    return where(x < EXP_RANGE[x.bits] * LOG2_E, value.add_bits(rounded, _MANTISSA[x.bits]), 0)
+
+
+@_also_on_floats(math.cos)
+def cos(x: Lanes) -> Lanes:
+    high, middle, low = _split(math.pi, _PI_TAIL, x.bits)
+    rounded = x * (1 / math.pi) + _rounder(x)
+    k = rounded - _rounder(x)
+    r = x - k * high
+    r = r - k * (middle + low) if x.bits == 32 else (r - k * middle) - k * low
+    series = tuple((-1) ** i / math.factorial(2 * i) for i in range(_TERMS))
+    value = _horner(r * r, _shortened(series, 0, 2.48, 4 if x.bits == 32 else 8))
+    return value.add_bits(rounded, x.bits - 1)
+
+
+@_also_on_floats(lambda u: (np.logaddexp(0, u), math.exp(-np.logaddexp(0, -u))), results=2)
+def logistic(u: Lanes) -> tuple[Lanes, Lanes]:
+    """``softplus(u)`` and its derivative ``σ(u)``."""
+    e = exp_decay(abs(u))
+    s = e / (2 + e)  # log(1 + e) = 2·atanh(s)
+    series = tuple(2 / (2 * i + 1) for i in range(_TERMS))
+    atanh = s * _horner(s * s, _shortened(series, 0, 1 / 9, 3 if u.bits == 32 else 9))
+    return atanh + u.maximum(0), where(u > 0, 1, e) / (1 + e)
+
+
+def _rounder(x: Lanes) -> float:
+    """Adding this rounds to an integer, and leaves that integer in the low bits."""
+    return 1.5 * 2 ** _MANTISSA[x.bits]
+
+
+def _exp(r: Lanes, unit: float) -> Lanes:
+    """``exp(unit·r)``, where that lies within a factor of √2 of 1. It is exactly 1 at 0."""
+    series = tuple(unit**i / math.factorial(i) for i in range(1, _TERMS))
+    reach = 0.5 * math.log(2) / unit
+    return _horner(r, _shortened(series, -reach, reach, 4 if r.bits == 32 else 10)) * r + 1
+
+
+def _horner(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
+    value = x * coefficients[-1] + coefficients[-2]
+    for coefficient in reversed(coefficients[:-2]):
+        value = value * x + coefficient
+    return value
+
+
+@cache
+def _shortened(series: tuple[float, ...], low: float, high: float, degree: int) -> tuple:
+    """Chebyshev economisation: nearly the best polynomial of this degree on the interval."""
+    chebyshev = Polynomial(series).convert(domain=[low, high], kind=Chebyshev)
+    dropped = chebyshev - chebyshev.cutdeg(degree)  # small, so its rounding does not matter
+    return tuple((Polynomial(series) - dropped.convert(kind=Polynomial)).coef[: degree + 1])
+
+
+def _split(value: float, tail: float, bits: int) -> tuple[float, float, float]:
     """Three parts that sum to a constant, the first two short enough for exact multiples."""
     unit = 2.0 ** -(_MANTISSA[bits] // 2 - 3)
     high = math.floor(value / unit) * unit
     middle = math.floor((value - high) / unit**2) * unit**2
-    return tuple(map(_FLOAT[bits], (high, middle, value - high - middle + tail)))
-
-
-@intrinsic
-def _shift_bits(_: Any, value: Any, count: Any) -> Any:
-    """The float whose bits are those of ``value`` shifted left."""
-
-    def generate(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        integer = ir.IntType(value.bitwidth)
-        bits = builder.bitcast(arguments[0], integer)
-        shifted = builder.shl(bits, builder.trunc(arguments[1], integer))
-        return builder.bitcast(shifted, arguments[0].type)
-
-    return value(value, count), generate
-
-
-@register_jitable(**_OPTIONS)
-def _horner(x: Any, coefficients: Any) -> Any:
-    """An odd number of coefficients, highest first, as two chains that the CPU overlaps."""
-    square = x * x
-    even, odd = coefficients[0] * square + coefficients[2], coefficients[1]
-    for i in range(3, len(coefficients), 2):
-        odd = odd * square + coefficients[i]
-        even = even * square + coefficients[i + 1]
-    return odd * x + even
-
-
-def exp_decay(x: Any) -> Any:
-    """``exp(-x)`` for x ≥ 0."""
-    return math.exp(-x)
-
-
-def cos(x: Any) -> Any:
-    return math.cos(x)
-
-
-def logistic(u: Any) -> Any:
-    """``softplus(u)`` and its derivative ``σ(u)``."""
-    return np.logaddexp(0, u), math.exp(-np.logaddexp(0, -u))
-
-
-@overload(exp_decay, jit_options=_OPTIONS)
-def _exp_decay(x: Any) -> Any:
-    real, mantissa = _FLOAT[x.bitwidth], _MANTISSA[x.bitwidth]
-    degree, bias = (6, 127) if x.bitwidth == 32 else (12, 1023)
-    series = tuple(real(1 / math.factorial(i)) for i in range(degree, -1, -1))
-    high, middle, low = _split(math.log(2), _LN2_TAIL, x.bitwidth)
-    low = real(float(middle) + float(low))
-    # Adding this rounds to an integer k, and leaves the exponent of 2**k in the low bits.
-    rounder = real(1.5 * 2**mantissa + bias)
-    limit, log2e, zero = real(EXP_RANGE[x.bitwidth]), real(math.log2(math.e)), real(0)
-
-    def evaluate(x: Any) -> Any:
-        held = x if x < limit else limit
-        rounded = rounder - held * log2e
-        k = rounder - rounded
-        value = _horner((k * high - held) + k * low, series) * _shift_bits(rounded, mantissa)
-        return value if x < limit else zero
-
-    return evaluate
-
-
-@overload(cos, jit_options=_OPTIONS)
-def _cos(x: Any) -> Any:
-    real, sign_bit = _FLOAT[x.bitwidth], x.bitwidth - 1
-    terms = 6 if x.bitwidth == 32 else 10
-    series = tuple(real((-1) ** i / math.factorial(2 * i)) for i in range(terms, -1, -1))
-    high, middle, low = _split(math.pi, _PI_TAIL, x.bitwidth)
-    rounder, per_pi, one = real(1.5 * 2 ** _MANTISSA[x.bitwidth]), real(1 / math.pi), real(1)
-
-    def evaluate(x: Any) -> Any:
-        rounded = x * per_pi + rounder
-        k = rounded - rounder
-        r = ((x - k * high) - k * middle) - k * low
-        return _horner(r * r, series) * math.copysign(one, _shift_bits(rounded, sign_bit))
-
-    return evaluate
-
-
-@overload(logistic, jit_options=_OPTIONS)
-def _logistic(u: Any) -> Any:
-    real = _FLOAT[u.bitwidth]
-    terms = 6 if u.bitwidth == 32 else 16
-    series = tuple(real(2 / (2 * i + 1)) for i in range(terms, -1, -1))
-    zero, one, two = real(0), real(1), real(2)
-    unseen = np.finfo(real).eps ** 2  # it keeps the powers of s from underflowing
-
-    def evaluate(u: Any) -> Any:
-        # log(1 + e) = 2·atanh(e / (2 + e)), and one division serves both results.
-        e = exp_decay(abs(u))
-        shared = one / ((one + e) * (two + e))
-        s = e * (one + e) * shared
-        softplus = s * _horner(s * s + unseen, series) + (u if u > zero else zero)
-        return softplus, (two + e) * shared * (one if u > zero else e)
-
-    return evaluate
+    return high, middle, value - high - middle + tail

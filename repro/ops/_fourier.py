@@ -1,15 +1,17 @@
 """Random Fourier features."""
 
 import math
-from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
+from sklearn.utils.extmath import row_norms
 
 from repro.ops._arrays import as_floats
 from repro.ops._elementary import COS_RANGE, cos
-from repro.ops._jit import kernel
-from repro.ops._threads import TILE, blocks, for_each
+from repro.ops._tiles.columns import Columns, Rows, suits_tiles, tiled_times
+from repro.ops._tiles.product import Operand, run
+from repro.ops._tiles.tile import Tile
 
 
 def rff_project(
@@ -50,48 +52,60 @@ def rff_project(
             f"phase must hold one angle for each of omega's {frequencies.shape[1]} columns "
             f"(at least one), not {len(offsets)}"
         )
-    return FourierColumns(frequencies, offsets).rows(rows, n_jobs)
+    return FourierColumns(frequencies, offsets)(rows, n_jobs)
 
 
-class FourierColumns:
-    """Frequencies and phases, prepared once for many blocks of rows."""
+def _cosine(tile: Tile) -> None:
+    values = [tile.number(0) * cos(angle) for angle in tile.product()]  # with its sign changed
+    tile.multiply(values)
+    tile.store(values)
+
+
+class FourierColumns(Columns):
+    """Frequencies and phases, prepared once for many dense or sparse rows."""
 
     def __init__(self, omega: np.ndarray, phase: np.ndarray) -> None:
+        super().__init__(len(phase), len(omega), omega.dtype)
         self._omega, self._phase = omega, phase
+        self._fixed = Operand(omega.T, -phase[:, None].astype(self.dtype))
         self._amplitude = math.sqrt(2 / len(phase))
         self._longest = math.sqrt(np.einsum("ij,ij->j", omega, omega).max())
         self._largest_phase = float(np.abs(phase).max())
 
-    def rows(self, X: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        out = np.empty((len(X), len(self._phase)), X.dtype)
-        size = TILE // 2 if X.shape[1] < 512 else 2 * TILE  # short rows: keep the tile in cache
-        tiles = list(product(blocks(len(X), size), blocks(out.shape[1], 8 * TILE)))
-        for_each(lambda tile: self._fill(out[tile[0]], X[tile[0]], tile[1]), tiles, n_jobs)
-        return out
+    rows = Columns.__call__
 
-    def _fill(self, out: np.ndarray, X: np.ndarray, columns: slice) -> None:
-        omega, phase = self._omega[:, columns], self._phase[columns]
-        reach = math.sqrt(np.einsum("ij,ij->i", X, X).max()) * self._longest
+    def _fill(self, X: Rows, out: np.ndarray) -> None:
+        largest, precise = self._reach(X)
+        if precise and not issparse(X):
+            run(_cosine, self._operand(X), self._fixed, numbers=(self._amplitude,), out=out)
+        elif precise:
+            out[:] = self._cosines(X.astype(self.dtype) @ self._omega)
+        elif largest <= COS_RANGE[64]:
+            out[:] = self._cosines(X.astype(float) @ self._omega.astype(float))
+        else:
+            angles = X.astype(float) @ self._omega.astype(float) + self._phase
+            out[:] = self._amplitude * np.cos(angles)
+
+    def _times(self, X: Rows, coef: np.ndarray) -> np.ndarray:
+        if issparse(X) or not suits_tiles(X, coef) or not self._reach(X)[1]:
+            return super()._times(X, coef)
+        return tiled_times(_cosine, self._operand(X), self._fixed, coef, numbers=(self._amplitude,))
+
+    def _reach(self, X: Rows) -> tuple[float, bool]:
+        """A bound on the angles, and whether the working precision is enough for them."""
+        reach = math.sqrt(row_norms(X, squared=True).max()) * self._longest
         largest = reach + self._largest_phase
         typical = reach / math.sqrt(max(1, X.shape[1])) + self._largest_phase
         # A float32 angle is off by up to about 1e-6 of the typical one.
-        too_coarse = out.itemsize == 4 and typical * self._amplitude > 4
-        if largest <= COS_RANGE[8 * out.itemsize] and not too_coarse:
-            np.matmul(X, omega, out=out[:, columns])
-            _cosines(out, columns.start, phase.astype(out.dtype), self._amplitude)
-            return
-        angles = X.astype(np.float64) @ omega.astype(np.float64)
-        if largest <= COS_RANGE[64]:
-            _cosines(angles, 0, phase.astype(np.float64), self._amplitude)
-            out[:, columns] = angles
-        else:
-            out[:, columns] = self._amplitude * np.cos(angles + phase)
+        too_coarse = self.dtype.itemsize == 4 and typical * self._amplitude > 4
+        return largest, largest <= COS_RANGE[8 * self.dtype.itemsize] and not too_coarse
 
+    def _operand(self, X: np.ndarray) -> Operand:
+        return Operand(X.astype(self.dtype, copy=False), np.zeros((len(X), 1), self.dtype))
 
-@kernel
-def _cosines(out: np.ndarray, first: int, phase: np.ndarray, amplitude: float) -> None:
-    scale = out.dtype.type(amplitude)
-    for i in range(len(out)):
-        row = out[i, first : first + len(phase)]
-        for j in range(len(phase)):
-            row[j] = scale * cos(row[j] + phase[j])
+    def _cosines(self, products: np.ndarray) -> np.ndarray:
+        """The features from ``X @ omega``, in its place."""
+        facts = np.zeros((len(products), 1)), -self._phase[:, None]
+        left, right = (Operand(each[:, :0], each) for each in map(products.dtype.type, facts))
+        run(_cosine, left, right, numbers=(self._amplitude,), given=products, out=products)
+        return products

@@ -1,19 +1,22 @@
-"""The Gaussian Gram matrix: a product per tile, then one pass while the tile is in cache."""
+"""Kernels of distances: RBF, exponential and Laplacian, on dense or sparse rows.
+
+The absolute error is below 1e-5 in float32. In float64 it is below 1e-10.
+"""
 
 import math
-from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repro.ops._arrays import as_floats, as_number, centered, robust_center, spread_rows
-from repro.ops._distances import squared_distance
-from repro.ops._elementary import exp_decay
-from repro.ops._jit import kernel
-from repro.ops._threads import TILE, blocks, for_each, upper_tiles
+from repro.ops._arrays import as_floats, as_number
+from repro.ops._elementary import LOG2_E, exp2_decay
+from repro.ops._landmarks import Landmarks
+from repro.ops._tiles.columns import Rows
+from repro.ops._tiles.product import WIDE, Operand
+from repro.ops._tiles.tile import Tile, Values
 
-# γ(‖a‖² + ‖b‖²) beyond which ‖a‖² + ‖b‖² − 2ab can lose too many digits for near rows.
-_SAFE_NORMS = {4: 8.0, 8: 1e4}
+_TOLERANCE = {4: 8e-6, 8: 8e-12}
 
 
 def rbf_gram(
@@ -50,122 +53,70 @@ def rbf_gram(
     left, right = as_floats(X=X) * 2 if Y is None or Y is X else as_floats(X=X, Y=Y)
     if left.shape[1] != right.shape[1]:
         raise ValueError(f"X has {left.shape[1]} columns, but Y has {right.shape[1]}")
-    gram = RbfColumns(right, as_number("gamma", gamma, minimum=0), n_jobs)
-    return gram.square(n_jobs) if symmetric else gram.rows(left, n_jobs)
+    gram = RbfColumns(right, as_number("gamma", gamma, minimum=0), right.dtype)
+    return gram.square(n_jobs) if symmetric else gram(left, n_jobs)
 
 
-class RbfColumns:
-    """The right-hand rows of a Gram matrix, prepared once for many blocks of left-hand rows."""
-
-    def __init__(self, Y: np.ndarray, gamma: float, n_jobs: int | None) -> None:
-        self._raw, self._gamma = Y, gamma
-        self._center = _useful_center(Y, gamma)
-        self._scaled, self._norms = self._prepare(Y, n_jobs)
-        # Long rows make the product the whole cost, and it runs best on large tiles.
-        self._tile = TILE if Y.shape[1] < 512 else 2 * TILE
-
-    def _prepare(self, X: np.ndarray, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """The rows to multiply, and γ times their squared distances from the centre."""
-        if self._center is None:
-            return X, _scaled_norms(X, self._gamma)
-        return centered(X, self._center, math.sqrt(self._gamma), n_jobs)
-
-    def rows(self, X: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        scaled, norms = self._prepare(X, n_jobs)
-        out = np.empty((len(X), len(self._raw)), X.dtype)
-        tiles = list(product(blocks(len(X), self._tile), blocks(len(self._raw), 8 * TILE)))
-        for_each(lambda tile: self._fill(out, X, scaled, norms, *tile), tiles, n_jobs)
-        return out
-
-    def square(self, n_jobs: int | None) -> np.ndarray:
-        out = np.empty((len(self._raw),) * 2, self._raw.dtype)
-
-        def fill(tile: tuple[slice, slice]) -> None:
-            rows, columns = tile
-            self._fill(out, self._raw, self._scaled, self._norms, rows, columns)
-            _mirror(out, rows.start, rows.stop, columns.start, columns.stop)
-
-        for_each(fill, upper_tiles(len(out), self._tile), n_jobs)
-        np.fill_diagonal(out, 1)
-        return out
-
-    def _fill(
-        self,
-        out: np.ndarray,
-        X: np.ndarray,
-        scaled: np.ndarray,
-        norms: np.ndarray,
-        rows: slice,
-        columns: slice,
-    ) -> None:
-        with np.errstate(over="ignore", invalid="ignore"):  # such entries are redone exactly
-            np.matmul(scaled[rows], self._scaled[columns].T, out=out[rows, columns])
-        _products_to_gram(
-            out[rows],
-            columns.start,
-            (X[rows], self._raw[columns]),
-            (norms[rows], self._norms[columns]),
-            self._gamma,
-            2 * self._gamma if self._center is None else 2.0,
-            _SAFE_NORMS[out.itemsize],
-        )
+def _emit(tile: Tile, values: Values) -> None:
+    tile.multiply(values)
+    tile.store(values)
 
 
-def _useful_center(Y: np.ndarray, gamma: float) -> np.ndarray | None:
-    """The rows' centre, unless a centred and scaled copy would gain neither digits nor range."""
-    sample = np.ascontiguousarray(spread_rows(Y))
-    center = robust_center(sample)
-    if not len(sample) or not 1e-12 < gamma < 1e12:
-        return center
-    with np.errstate(over="ignore", invalid="ignore"):
-        return None if center @ center < 0.1 * np.median(_scaled_norms(sample, 1.0)) else center
+def _rbf(tile: Tile) -> None:
+    _emit(tile, [exp2_decay(square) for square in tile.half_squares()])
 
 
-@kernel
-def _scaled_norms(X: np.ndarray, gamma: float) -> np.ndarray:
-    norms = np.empty(len(X), X.dtype)
-    for i in range(len(X)):
-        total = X.dtype.type(0)
-        for k in range(X.shape[1]):
-            total += X[i, k] * X[i, k]
-        norms[i] = gamma * total
-    return norms
+def _exponential(tile: Tile) -> None:
+    distances = [square.sqrt() for square in tile.half_squares()]
+    _emit(tile, [exp2_decay(distance) for distance in distances])
 
 
-@kernel
-def _products_to_gram(
-    out: np.ndarray, first: int, raw: tuple, norms: tuple, gamma: float, weight: float, safe: float
-) -> None:
-    real = out.dtype.type
-    twice = real(weight)
-    left, right = norms
-    largest = right.max()
-    for i in range(len(left)):
-        row = out[i, first : first + len(right)]
-        norm = left[i]
-        if norm + largest <= safe:
-            for j in range(len(right)):
-                distance = norm + right[j] - twice * row[j]
-                row[j] = exp_decay(distance if distance > 0 else real(0))
-            continue
-        # Rounding grows with the norms and shrinks with exp(−distance): redo only near pairs.
-        near = real(math.log(min(norm + largest, 1e30) / safe))
-        doubtful = False
-        for j in range(len(right)):
-            total = norm + right[j]
-            distance = total - twice * row[j]
-            redo = (total > real(safe)) & (not distance > near + real(1e-5) * total)
-            doubtful |= redo
-            row[j] = real(-1) if redo else exp_decay(distance if distance > 0 else real(0))
-        if doubtful:
-            for j in range(len(right)):
-                if row[j] < 0:
-                    row[j] = exp_decay(real(gamma * squared_distance(raw[0][i], raw[1][j], 1.0)))
+def _laplacian(tile: Tile) -> None:
+    distances = tile.accumulate(lambda total, a, b: total + abs(a - b))
+    _emit(tile, [exp2_decay(distance * tile.number(0)) for distance in distances])
 
 
-@kernel
-def _mirror(out: np.ndarray, top: int, bottom: int, left: int, right: int) -> None:
-    for band in range(top, bottom, 32):
-        for j in range(left, right):
-            for i in range(band, min(band + 32, bottom, j)):
-                out[j, i] = out[i, j]
+class RbfColumns(Landmarks):
+    """``exp(−γ‖x − y‖²)``. The rows are scaled so that the product is minus its log to base 2."""
+
+    _step = staticmethod(_rbf)
+
+    def __init__(self, Y: Rows, gamma: float, dtype: Any) -> None:
+        super().__init__(Y, dtype, math.sqrt(2 * LOG2_E) * math.sqrt(gamma))
+
+    def _limits(self, halves: np.ndarray) -> np.ndarray:
+        # An error in the square s shrinks by 2**-s.
+        error = _rounding(halves, len(self._center))
+        return np.log2(np.maximum(error / _TOLERANCE[halves.itemsize], 1)) + 4 * error
+
+
+class ExponentialColumns(Landmarks):
+    """``exp(−γ‖x − y‖)``."""
+
+    _step = staticmethod(_exponential)
+
+    def __init__(self, Y: Rows, gamma: float, dtype: Any) -> None:
+        super().__init__(Y, dtype, math.sqrt(2) * LOG2_E * gamma)
+
+    def _limits(self, halves: np.ndarray) -> np.ndarray:
+        # An error in the square r² shrinks by 2**-r, but the root magnifies it by 1/2r.
+        error = _rounding(halves, len(self._center))
+        return np.log2(1 + error / (4 * _TOLERANCE[halves.itemsize])) ** 2 + 4 * error
+
+
+class LaplacianColumns(Landmarks):
+    """``exp(−γ‖x − y‖₁)``. Nothing cancels in it, so it takes the rows as they are."""
+
+    _step = staticmethod(_laplacian)
+    _manhattan = True
+
+    def __init__(self, Y: Rows, gamma: float, dtype: Any) -> None:
+        super().__init__(Y, dtype, LOG2_E * gamma)
+
+    def _operand(self, raw: np.ndarray) -> Operand:
+        return Operand(raw, np.zeros((len(raw), 1), self.dtype))
+
+
+def _rounding(halves: np.ndarray, depth: int) -> np.ndarray:
+    """The error of ``½‖a‖² + ½‖b‖² − ab`` for near rows. BLAS sums wide ones in pieces."""
+    return (2 + math.sqrt(min(depth, WIDE))) * float(np.finfo(halves.dtype).eps) * halves

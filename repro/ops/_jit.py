@@ -5,9 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
+from numba.core.registry import CPUDispatcher
 
 # Enough to vectorise sums. "nnan" and "ninf" stay off, so that comparisons keep their meaning.
 _FLAGS = {"contract", "reassoc", "nsz", "arcp"}
@@ -47,7 +49,32 @@ def _cache_type() -> type:
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile ``function`` on first use. It releases the GIL and does not check its input."""
-    compiled = numba.njit(nogil=True, fastmath=_FLAGS, error_model="numpy")(function)
+    return _cached(numba.njit(nogil=True, fastmath=_FLAGS, error_model="numpy")(function))
+
+
+def _cached(compiled: Any) -> Any:
     with suppress(Exception):  # no folder is writable, or Numba has changed: compile every time
-        compiled._cache = _cache_type()(function)
+        compiled._cache = _cache_type()(compiled.py_func)
     return compiled
+
+
+_GENERATED: dict[str, Any] = {}
+
+
+def generated(name: str, intrinsic: Any, signature: Any) -> Callable[..., Any]:
+    """A function whose whole body is this intrinsic of three arguments, cached under ``name``.
+
+    It has no Python form, so it is compiled even when the JIT is off. It checks no types.
+    """
+    # A closure would not do: Numba keys its cache on the cells, which differ in each process.
+    function = FunctionType(_call_body.__code__, {"__name__": __name__, "_body": intrinsic}, name)
+    function.__qualname__ = name
+    compiled = CPUDispatcher(function, targetoptions={"nopython": True, "nogil": True})
+    return _GENERATED.setdefault(name, _cached(compiled)).compile(signature)
+
+
+_body: Any = None
+
+
+def _call_body(a: Any, b: Any, c: Any) -> Any:
+    return _body(a, b, c)

@@ -1,14 +1,18 @@
 """Exact nearest neighbours in bounded memory, with an account of ties."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from repro.ops._distances import NEAR, Distances
 from repro.ops._jit import kernel
 from repro.ops._threads import blocks, for_each
+from repro.ops._tiles.product import Operand, Step, run
+from repro.ops._tiles.tile import Tile
 
-_QUERIES, _GALLERY, _RUN = 192, 512, 64
+Codes = tuple[np.ndarray, np.ndarray]
+
+_QUERIES, _LEAST_ROWS, _MOST_PAIRS = 384, 64, 2**19
 _REDONE_VALUES = 2**21
 
 
@@ -25,44 +29,81 @@ def search(
     Z: np.ndarray,
     gallery: np.ndarray | None,
     k: int,
-    codes: tuple[np.ndarray, np.ndarray] | None = None,
+    codes: Codes | None = None,
     n_jobs: int | None = None,
 ) -> Neighbors:
     """Search ``gallery``, or without one the other rows of ``Z``. Callers check k."""
     distances = Distances(Z if gallery is None else gallery, n_jobs)
-    rows, norms = distances.rows, distances.norms
+    rows = Operand(distances.rows, distances.norms[:, None])
     query_codes, row_codes = codes or (np.zeros(len(Z), np.int32), np.zeros(len(rows), np.int32))
     own = np.arange(len(Z)) if gallery is None else np.full(len(Z), -1)
     found = _none_yet(len(Z), k + 1, Z.dtype)  # the runner-up shows whether the k-th is sure
 
-    def scan(cut: slice) -> None:
-        queries, lengths = distances.queries(Z[cut])
-        state = tuple(array[cut] for array in found)
-        for part in blocks(len(rows), _GALLERY):
-            products = queries @ rows[part].T
-            _merge(products, norms[part], part.start, own[cut], query_codes[cut], row_codes, state)
-        _sort(*state[:2])
+    def fill(asked: Any, queries: Operand, rows: Operand, given: np.ndarray | None = None) -> None:
+        labels = query_codes[asked], row_codes
+        best = scan(_scores, queries, rows, k + 1, given, own[asked], labels)
+        for array, part in zip(found, best, strict=True):
+            array[asked] = part
+
+    def visit(cut: slice) -> None:
+        doubled, lengths = distances.queries(Z[cut])
+        fill(cut, Operand(doubled, np.zeros((len(doubled), 1), Z.dtype)), rows)
         last, runner_up = found.scores[cut, k - 1 :].T
         close = runner_up <= last + 32 * np.finfo(Z.dtype).eps * lengths
         doubtful = cut.start + np.flatnonzero(close & (last < (NEAR[Z.itemsize] - 1) * lengths))
         for some in blocks(len(doubtful), max(1, _REDONE_VALUES // len(rows))):
-            redo(doubtful[some])
+            scores = distances.scores(Z[doubtful[some]])[0]
+            blanks = (np.zeros((n, 1), Z.dtype) for n in scores.shape)
+            left, right = (Operand(each[:, :0], each) for each in blanks)
+            fill(doubtful[some], left, right, np.negative(scores, out=scores))
 
-    def redo(asked: np.ndarray) -> None:
-        scores, state = distances.scores(Z[asked])[0], _none_yet(len(asked), k + 1, Z.dtype)
-        _merge(
-            scores, np.zeros_like(norms), 0, own[asked], query_codes[asked], row_codes, (*state,)
-        )
-        _sort(*state[:2])
-        for array, redone in zip(found, state, strict=True):
-            array[asked] = redone
-
-    for_each(scan, blocks(len(Z), _QUERIES), n_jobs)
+    for_each(visit, blocks(len(Z), _QUERIES), n_jobs)
     tied = found.scores[:, k] == found.scores[:, k - 1]
     tied_matches = found.tied_matches + (row_codes[found.indices[:, k]] == query_codes)
     return Neighbors(
         found.indices[:, :k], found.scores[:, :k], tied * (found.ties + 1), tied * tied_matches
     )
+
+
+def scan(
+    step: Step,
+    queries: Operand,
+    rows: Operand,
+    k: int,
+    given: np.ndarray | None = None,
+    own: np.ndarray | None = None,
+    codes: Codes | None = None,
+    numbers: tuple[float, ...] = (),
+) -> Neighbors:
+    """Each query's k least values of a step that lists them. Query i passes over row ``own[i]``.
+
+    The tiles list only the pairs that are as near as a query's k-th so far. Soon those are few,
+    so the rows come in ever larger blocks.
+    """
+    n, dtype = len(queries), queries.facts.dtype
+    own = np.full(n, -1) if own is None else own
+    codes = codes or (np.zeros(n, np.int32), np.zeros(len(rows), np.int32))
+    found, pairs = _none_yet(n, k, dtype), np.empty((n * max(3 * k, _LEAST_ROWS), 3), dtype)
+    start, size, most = 0, _LEAST_ROWS, max(_LEAST_ROWS, _MOST_PAIRS // n)
+    while start < len(rows):
+        cut = slice(start, start + size)
+        count = run(
+            step, queries, rows, columns=cut, given=None if given is None else given[:, cut],
+            per_row=found.scores[:, :1], results=pairs, numbers=numbers,
+        )  # fmt: skip
+        if count > len(pairs):
+            size //= 2
+            continue
+        _merge(pairs[: int(count)], start, own, *codes, (*found,))
+        start += size
+        if 2 * size <= most and 2 * count <= len(pairs):
+            size *= 2
+    _sort(found.indices, found.scores)
+    return found
+
+
+def _scores(tile: Tile) -> None:
+    tile.list_within(tile.product())
 
 
 def _none_yet(n_queries: int, k: int, dtype: np.dtype) -> Neighbors:
@@ -72,68 +113,52 @@ def _none_yet(n_queries: int, k: int, dtype: np.dtype) -> Neighbors:
 
 @kernel
 def _merge(
-    products: np.ndarray,
-    norms: np.ndarray,
+    pairs: np.ndarray,
     first: int,
     own: np.ndarray,
     query_codes: np.ndarray,
     row_codes: np.ndarray,
     state: tuple,
 ) -> None:
-    """Merge a tile into each query's heap, worst first. Query i is gallery row ``own[i]``."""
+    """Merge (query, row, score) into each query's heap, worst first."""
     indices, scores, ties, tied_matches = state
-    for i in range(len(products)):
-        row, best, where = products[i], scores[i], indices[i]
-        worst = best[0]
-        # Almost no tile improves a list, and almost no run within one: ask in vector loops.
-        if not _any_within(row, norms, 0, len(row), worst):
+    for p in range(len(pairs)):
+        i, left_out, score = int(pairs[p, 0]), first + int(pairs[p, 1]), pairs[p, 2]
+        worst = scores[i, 0]
+        if score > worst or left_out == own[i]:
             continue
-        for start in range(0, len(row), _RUN):
-            stop = min(start + _RUN, len(row))
-            if not _any_within(row, norms, start, stop, worst):
+        if score < worst:
+            index, left_out = left_out, indices[i, 0]
+            _replace_root(indices, scores, i, scores.shape[1], index, score)
+            if scores[i, 0] < worst:
+                ties[i], tied_matches[i] = 0, 0
                 continue
-            for j in range(start, stop):
-                score, left_out = row[j] + norms[j], first + j
-                if score > worst or left_out == own[i]:
-                    continue
-                if score < worst:
-                    left_out = where[0]
-                    _replace_root(where, best, len(best), first + j, score)
-                    if best[0] < worst:
-                        worst, ties[i], tied_matches[i] = best[0], 0, 0
-                        continue
-                ties[i] += 1
-                tied_matches[i] += row_codes[left_out] == query_codes[i]
+        ties[i] += 1
+        tied_matches[i] += row_codes[left_out] == query_codes[i]
 
 
 @kernel
-def _replace_root(where: np.ndarray, best: np.ndarray, size: int, index: int, score: float) -> None:
-    """Of equal scores, that of the later row is the worse."""
+def _replace_root(
+    where: np.ndarray, best: np.ndarray, i: int, size: int, index: int, score: float
+) -> None:
+    """In query i's heap. Of equal scores, that of the later row is the worse."""
     slot = 0
     while 2 * slot + 1 < size:
         child = 2 * slot + 1
-        if child + 1 < size and (best[child + 1], where[child + 1]) > (best[child], where[child]):
-            child += 1
-        if (best[child], where[child]) <= (score, index):
+        if child + 1 < size:
+            a, b = best[i, child], best[i, child + 1]
+            child += (b > a) | ((b == a) & (where[i, child + 1] > where[i, child]))
+        if best[i, child] < score or (best[i, child] == score and where[i, child] <= index):
             break
-        best[slot], where[slot], slot = best[child], where[child], child
-    best[slot], where[slot] = score, index
+        best[i, slot], where[i, slot], slot = best[i, child], where[i, child], child
+    best[i, slot], where[i, slot] = score, index
 
 
 @kernel
 def _sort(indices: np.ndarray, scores: np.ndarray) -> None:
     """Turn each heap into an ascending list."""
     for i in range(len(scores)):
-        where, best = indices[i], scores[i]
-        for size in range(len(best) - 1, 0, -1):
-            index, score = where[size], best[size]
-            where[size], best[size] = where[0], best[0]
-            _replace_root(where, best, size, index, score)
-
-
-@kernel
-def _any_within(row: np.ndarray, norms: np.ndarray, start: int, stop: int, worst: float) -> bool:
-    found = False
-    for j in range(np.uint64(start), np.uint64(stop)):  # unsigned: no wrap-around test
-        found |= row[j] + norms[j] <= worst
-    return found
+        for size in range(scores.shape[1] - 1, 0, -1):
+            index, score = indices[i, size], scores[i, size]
+            indices[i, size], scores[i, size] = indices[i, 0], scores[i, 0]
+            _replace_root(indices, scores, i, size, index, score)

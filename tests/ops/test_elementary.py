@@ -5,15 +5,16 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from repro.ops._elementary import COS_RANGE, EXP_RANGE, cos, exp_decay, logistic
+from repro.ops._elementary import COS_RANGE, EXP_RANGE, cos, exp2_decay, exp_decay, logistic
 
 
 @numba.njit
 def evaluate(x):
-    out = np.empty((4, len(x)), x.dtype)
+    out = np.empty((5, len(x)), x.dtype)
     for i in range(len(x)):
         out[0, i], out[1, i] = exp_decay(abs(x[i])), cos(x[i])
         out[2, i], out[3, i] = logistic(x[i])
+        out[4, i] = exp2_decay(abs(x[i]))
     return out
 
 
@@ -25,6 +26,7 @@ def test_stated_errors(bits, error, logistic_error):
     x = (rng.uniform(-1, 1, 100_000) ** 3 * EXP_RANGE[bits] * 0.999).astype(f"float{bits}")
     exact, found = x.astype(float), evaluate(x)
     np.testing.assert_allclose(found[0], np.exp(-abs(exact)), rtol=error)
+    np.testing.assert_allclose(found[4], np.exp2(-abs(exact)), rtol=error)
     np.testing.assert_allclose(found[2], np.logaddexp(0, exact), rtol=logistic_error)
     np.testing.assert_allclose(found[3], expit(exact), rtol=logistic_error)
     angles = (rng.uniform(-1, 1, 100_000) ** 3 * COS_RANGE[bits]).astype(x.dtype)
@@ -35,7 +37,7 @@ def test_stated_errors(bits, error, logistic_error):
 
 def test_far_arguments_give_their_limits():
     found = evaluate(np.array([-1e30, 1e30]))
-    assert found[[0, 2, 3]].tolist() == [[0, 0], [0, 1e30], [0, 1]]
+    assert found[[0, 2, 3, 4]].tolist() == [[0, 0], [0, 1e30], [0, 1], [0, 0]]
 
 
 @pytest.mark.parametrize("bits", [32, 64])

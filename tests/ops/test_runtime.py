@@ -18,10 +18,9 @@ from repro.ops._threads import blocks
 
 PROGRAM = """
 import numpy as np
-from repro.ops import _fourier
-print(round(_fourier.rff_project(np.ones((1, 1)), np.ones((1, 2)), np.zeros(2))[0, 0], 6))
-stats = getattr(_fourier._cosines, "stats", None)
-print(stats and len(stats.cache_misses))
+from repro.ops import _jit, rff_project
+print(round(rff_project(np.ones((1, 1)), np.ones((1, 2)), np.zeros(2))[0, 0], 6))
+print(sum(len(each.stats.cache_misses) for each in _jit._GENERATED.values()))
 """
 COS_1 = "0.540302"
 
@@ -93,7 +92,7 @@ def test_accelerate_is_held_in_each_thread_and_restored(monkeypatch):
 
 
 def test_it_runs_with_the_jit_off(install):
-    assert install[1](NUMBA_DISABLE_JIT="1") == [COS_1, "None"]
+    assert install[1](NUMBA_DISABLE_JIT="1") == [COS_1, "1"]
 
 
 def test_overlapping_calls_agree_and_restore_the_blas_threads():

@@ -7,55 +7,20 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 from scipy.spatial.distance import pdist, squareform
-from sklearn.metrics.pairwise import (
-    PAIRWISE_KERNEL_FUNCTIONS,
-    euclidean_distances,
-    pairwise_kernels,
-    rbf_kernel,
-)
+from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, pairwise_kernels
 from sklearn.utils.extmath import row_norms
 
 from repro.ops._arrays import robust_center, spread_rows
-from repro.ops._gram import RbfColumns
-from repro.ops._laplace import LaplaceColumns
-from repro.ops._products import matmul
-from repro.ops._threads import blocks, for_each
+from repro.ops._gram import ExponentialColumns, LaplacianColumns, RbfColumns
+from repro.ops._tiles.columns import Columns
 
 Matrix = Any  # a dense array or a CSR matrix
-Block = Callable[[Matrix, int | None], np.ndarray]  # (rows, n_jobs) to a dense array
 
 KERNEL_NAMES = ("precomputed", *sorted({"exponential", *PAIRWISE_KERNEL_FUNCTIONS}))
-OF_DISTANCES = ("rbf", "exponential", "laplacian")
+_FUSED = {"rbf": RbfColumns, "exponential": ExponentialColumns, "laplacian": LaplacianColumns}
+OF_DISTANCES = tuple(_FUSED)
 _WITH_GAMMA = (*OF_DISTANCES, "poly", "polynomial", "sigmoid", "chi2")
 _SAMPLE = 500
-_CHUNK_VALUES = 2**20
-_SAFE_SIZE = 100  # in kernel widths; the square of a larger value costs the kernel digits
-
-
-@dataclass(frozen=True)
-class Columns:
-    """A kernel's values at fixed landmarks, prepared once for many calls."""
-
-    _block: Block
-    _landmarks: Matrix
-    _dtype: Any
-
-    def __call__(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
-        return self._block(X, n_jobs)
-
-    def times(self, X: Matrix, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        """``self(X) @ coef``, without holding all the values."""
-        out, right = (
-            np.empty((X.shape[0], coef.shape[1]), self._dtype),
-            np.asarray(coef, self._dtype),
-        )
-        cuts = blocks(X.shape[0], max(64, _CHUNK_VALUES // len(coef)))
-        for_each(lambda rows: np.matmul(self(X[rows], 1), right, out=out[rows]), cuts, n_jobs)
-        return out
-
-    def square(self, n_jobs: int | None) -> np.ndarray:
-        """The landmarks' own Gram matrix. A precomputed kernel's is ``self(X[landmarks])``."""
-        return self(self._landmarks, n_jobs)
 
 
 @dataclass(frozen=True)
@@ -79,76 +44,41 @@ class Kernel:
 
     def against(self, landmarks: Matrix, dtype: Any) -> Columns:
         """The kernel's values at these landmarks. Precomputed landmarks are indices."""
-        return Columns(self._block(landmarks, dtype), landmarks, dtype)
-
-    def _block(self, landmarks: Matrix, dtype: Any) -> Block:
-        if self.precomputed:
-            return lambda X, _: np.ascontiguousarray(dense(X[:, landmarks]), dtype)
-        if self.name == "rbf" and not issparse(landmarks):
-            columns = RbfColumns(np.ascontiguousarray(landmarks, dtype), self.gamma or 0.0, 1)
-            return lambda X, n_jobs: columns.rows(np.ascontiguousarray(dense(X), dtype), n_jobs)
-        if self.name == "rbf":
-            return _sparse_rbf(landmarks.astype(float), self.gamma or 0.0, dtype)
-        if self.name in OF_DISTANCES and not issparse(landmarks):
-            manhattan = self.name == "laplacian"
-            laplace = LaplaceColumns(np.asarray(landmarks, dtype), self.gamma or 0.0, manhattan)
-            return lambda X, n_jobs: laplace.rows(np.ascontiguousarray(dense(X), dtype), n_jobs)
-        if self.name == "exponential":
-            return _sparse_exponential(landmarks.astype(float), self.gamma or 0.0, dtype)
-        if self.name == "linear" and not issparse(landmarks):
-            right = np.asarray(landmarks, dtype).T
-            return lambda X, n_jobs: matmul(np.asarray(dense(X), dtype), right, n_jobs)
-        options = {} if self.gamma is None else {"gamma": self.gamma}
-
-        def block(X: Matrix, _: int | None) -> np.ndarray:
-            # Float64, since these rows are not centred. The copies are writable, as chi2 needs.
-            left, right = X.astype(np.float64), landmarks.astype(np.float64)
-            if issparse(left) and issparse(right) and not callable(self.name):
-                left, right = _narrowed(left, right)
-            values = np.ascontiguousarray(
-                pairwise_kernels(left, right, self.name, **options), dtype
-            )
-            if not np.isfinite(values).all():
-                raise ValueError(f"the kernel {self.name!r} gave NaN or infinity on these rows")
-            return values
-
-        return block
+        if isinstance(self.name, str) and self.name in _FUSED:
+            return _FUSED[self.name](landmarks, self.gamma or 0.0, dtype)
+        return _OtherColumns(self, landmarks, dtype)
 
 
-def _sparse_rbf(landmarks: Matrix, gamma: float, dtype: Any) -> Block:
-    """The kernel is a product over columns, so those whose squares would cancel go dense."""
-    sizes = np.abs(landmarks.data)
-    large = np.flatnonzero(sizes * gamma**0.5 > _SAFE_SIZE)
-    columns, firsts = np.unique(
-        landmarks.indices[large[np.argsort(-sizes[large])]], return_index=True
-    )
-    heavy = columns[np.argsort(firsts)[: max(256, 4 * landmarks.nnz // landmarks.shape[0])]]
-    guarded = RbfColumns(landmarks[:, heavy].toarray(), gamma, 1) if len(heavy) else None
+class _OtherColumns(Columns):
+    """The kernels that are not functions of a distance."""
 
-    def light(X: Matrix) -> Matrix:
-        return csr_matrix(
-            (np.where(np.isin(X.indices, heavy), 0, X.data), X.indices, X.indptr), X.shape
-        )
+    def __init__(self, kernel: Kernel, landmarks: Matrix, dtype: Any) -> None:
+        n_inputs = None if kernel.precomputed else landmarks.shape[1]
+        super().__init__(landmarks.shape[0], n_inputs, dtype)
+        self._kernel, self._landmarks = kernel, landmarks
 
-    right = light(landmarks)
+    def square(self, n_jobs: int | None) -> np.ndarray:
+        return self(self._landmarks, n_jobs)
 
-    def block(X: Matrix, n_jobs: int | None) -> np.ndarray:
-        rows = csr_matrix(X, dtype=float)
-        values = rbf_kernel(*_narrowed(light(rows), right), gamma)
-        if guarded is not None:
-            values *= guarded.rows(rows[:, heavy].toarray(), n_jobs)
-        return np.ascontiguousarray(values, dtype)
+    def _depth(self) -> int:
+        landmarks = self._landmarks
+        return landmarks.size // max(1, self.width)  # the size of a sparse matrix is its non-zeros
 
-    return block
-
-
-def _sparse_exponential(landmarks: Matrix, gamma: float, dtype: Any) -> Block:
-    def block(X: Matrix, _: int | None) -> np.ndarray:
-        distances = euclidean_distances(*_narrowed(csr_matrix(X, dtype=float), landmarks))
-        distances *= -gamma
-        return np.exp(distances, dtype=dtype)
-
-    return block
+    def _fill(self, X: Matrix, out: np.ndarray) -> None:
+        name, gamma, landmarks = self._kernel.name, self._kernel.gamma, self._landmarks
+        if self._kernel.precomputed:
+            out[:] = dense(X[:, landmarks])
+            return
+        if name == "linear" and not issparse(landmarks):
+            np.matmul(np.asarray(dense(X), self.dtype), np.asarray(landmarks, self.dtype).T, out)
+            return
+        # Float64, since these rows are not centred. The copies are writable, as chi2 needs.
+        left, right = X.astype(np.float64), landmarks.astype(np.float64)
+        if issparse(left) and issparse(right) and not callable(name):
+            left, right = _narrowed(left, right)
+        out[:] = pairwise_kernels(left, right, name, **({} if gamma is None else {"gamma": gamma}))
+        if not np.isfinite(out).all():
+            raise ValueError(f"the kernel {name!r} gave NaN or infinity on these rows")
 
 
 def _narrowed(*matrices: Matrix) -> tuple[Matrix, ...]:

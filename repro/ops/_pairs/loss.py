@@ -8,7 +8,10 @@ from repro.ops._arrays import as_floats, as_number, centered, robust_center
 from repro.ops._elementary import logistic
 from repro.ops._jit import kernel
 from repro.ops._labels import classes_and_codes
-from repro.ops._threads import ordered_map, upper_tiles
+from repro.ops._threads import TILE, blocks, ordered_map
+from repro.ops._tiles.lanes import where
+from repro.ops._tiles.product import Operand, new_panels, run, unpacked
+from repro.ops._tiles.tile import Tile
 
 
 def kdml_loss_grad(
@@ -105,36 +108,59 @@ def threshold_loss(
             (weights[0] * unit**2, weights[1] * unit**2),
         )
     Z, norms = centered(Z, robust_center(Z), n_jobs=n_jobs)
-    doubled = Z + Z  # also keeps BLAS off its slower symmetric routine on the diagonal
-
-    def visit(tile: tuple[slice, slice]) -> tuple:
-        rows, columns = tile
-        slopes = Z[rows] @ doubled[columns].T
-        loss, row_sums, column_sums = _products_to_slopes(
-            slopes, (norms[rows], norms[columns]), (codes[rows], codes[columns]),
-            None if masses is None else (masses[rows], masses[columns]),
-            weights, threshold, rows == columns,
-        )  # fmt: skip
-        if rows == columns:  # it holds each pair twice
-            return loss / 2, [(rows, row_sums, slopes @ Z[rows])]
-        return loss, [
-            (rows, row_sums, slopes @ Z[columns]),
-            (columns, column_sums, slopes.T @ Z[rows]),
-        ]
-
     dense, tangent = np.unique(codes, return_inverse=True)[1], float(expit(-threshold))
     each = np.ones(len(Z)) if masses is None else masses.astype(float)
+    least = float(np.logaddexp(0, -threshold))
     total, gradient = _within_classes(
         Z, dense, each, np.bincount(dense, each), weights[0] * tangent
     )
-    total += similar * float(np.logaddexp(0, -threshold))
-    slope = -similar * tangent
-    for loss, parts in ordered_map(visit, upper_tiles(len(Z)), n_jobs):
+    rows = Operand(Z, np.stack([norms / 2, dense, each, np.arange(len(Z))], 1, dtype=Z.dtype))
+    extended = np.hstack([Z, np.ones((len(Z), 1), Z.dtype)])  # so products give sums of slopes too
+    numbers = *weights, threshold, least, tangent
+
+    def visit(tile: tuple[slice, slice]) -> tuple[float, np.ndarray, np.ndarray | None]:
+        left, right = tile
+        size = left.stop - left.start, right.stop - right.start
+        slopes = None if left == right else np.empty(size, Z.dtype)
+        pulled = new_panels(size[1], extended.shape[1], Z.dtype)
+        loss = run(
+            _slopes, rows, rows, left, right,
+            numbers=numbers, out=slopes, per_row=extended[left], results=pulled,
+        )  # fmt: skip
+        if slopes is None:  # the tile holds each pair twice
+            return loss / 2, pulled, None
+        return loss, pulled, slopes @ extended[right]
+
+    # The tiles of one block of right rows follow each other, and end on the diagonal.
+    cuts, slope, waiting = blocks(len(Z), TILE), -similar * tangent, None
+    tiles = [(left, right) for i, right in enumerate(cuts) for left in cuts[: i + 1]]
+    for (left, _), part in zip(tiles, ordered_map(visit, tiles, n_jobs), strict=True):
+        loss, panels, pulled = part
         total += loss
-        for rows, sums, pulled in parts:
-            _accumulate(gradient[rows], Z[rows], sums, pulled)
-            slope -= float(sums.sum(dtype=float)) / 2
-    return float(total), gradient, float(slope)
+        waiting = panels if waiting is None else np.add(waiting, panels, out=waiting)
+        if pulled is None:
+            pulled, waiting = np.ascontiguousarray(unpacked(waiting, len(Z[left]))), None
+        slope -= _accumulate(gradient[left], Z[left], pulled) / 2
+    return float(total + similar * least), gradient, slope
+
+
+def _slopes(tile: Tile) -> None:
+    """The loss and ``c_ij``. A row's facts are ``½‖z‖²``, its class, its mass and its index."""
+    similar, dissimilar, threshold, least, tangent = map(tile.number, range(5))
+    costs, slopes = [], []
+    for half, code, mass, index in zip(
+        tile.product(), *map(tile.left_fact, (1, 2, 3)), strict=True
+    ):
+        same, distance = code.equals(tile.right_fact(1)), half + half
+        sign = where(same, half.filled(0.0), -0.0)  # adding its bits is quicker than a choice
+        cost, slope = logistic((distance - threshold).add_bits(sign, 0))
+        masses = where(index.equals(tile.right_fact(3)), 0, mass * tile.right_fact(2))
+        weight = where(same, similar, dissimilar) * masses
+        costs.append(weight * (cost - where(same, least + tangent * distance, 0)))
+        slopes.append((weight * (slope - where(same, tangent, 0))).add_bits(sign, 0))
+    tile.add_up(costs)
+    tile.multiply(slopes)
+    tile.store(slopes)
 
 
 @kernel
@@ -159,46 +185,12 @@ def _within_classes(
 
 
 @kernel
-def _products_to_slopes(
-    tile: np.ndarray,
-    norms: tuple,
-    codes: tuple,
-    masses: tuple | None,
-    weights: tuple,
-    threshold: float,
-    diagonal: bool,
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """Replace each ``2·z_i·z_j`` by ``c_ij``; return the loss and the row and column sums."""
-    real = tile.dtype.type
-    similar, dissimilar = real(weights[0]), real(weights[1])
-    column_norms, column_codes = norms[1], codes[1]
-    row_sums, column_sums = np.empty_like(norms[0]), np.zeros_like(column_norms)
-    total, offset = 0.0, real(threshold)
-    least, tangent = logistic(-offset)
-    for i in range(len(tile)):
-        row, base, code = tile[i], norms[0][i], codes[0][i]
-        if diagonal:  # at d = 0, a row paired with itself adds nothing
-            row[i] = base + base
-        loss, row_sum = real(0), real(0)
-        for j in range(len(row)):
-            distance = base + column_norms[j] - row[j]
-            same = column_codes[j] == code
-            cost, slope = logistic(distance - offset if same else offset - distance)
-            weight = similar if same else dissimilar
-            if masses is not None:  # decided when this is compiled
-                weight *= masses[0][i] * masses[1][j]
-            loss += weight * (cost - (least + tangent * distance) if same else cost)
-            slope = weight * (slope - tangent if same else -slope)
-            row[j] = slope
-            row_sum += slope
-            column_sums[j] += slope
-        row_sums[i] = row_sum
-        total += np.float64(loss)
-    return float(total), row_sums, column_sums
-
-
-@kernel
-def _accumulate(gradient: np.ndarray, Z: np.ndarray, sums: np.ndarray, pulled: np.ndarray) -> None:
+def _accumulate(gradient: np.ndarray, Z: np.ndarray, pulled: np.ndarray) -> float:
+    """From ``Σ_j c_ij z_j`` with ``Σ_j c_ij`` in the last column. Returns the sum of those."""
+    total = 0.0
     for i in range(len(Z)):
+        slope = pulled[i, Z.shape[1]]
+        total += slope
         for k in range(Z.shape[1]):
-            gradient[i, k] += Z.dtype.type(2) * (sums[i] * Z[i, k] - pulled[i, k])
+            gradient[i, k] += Z.dtype.type(2) * (slope * Z[i, k] - pulled[i, k])
+    return total

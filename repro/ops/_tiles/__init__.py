@@ -1,0 +1,1 @@
+"""One matrix product that keeps each tile in registers, and lets a kernel finish it there."""

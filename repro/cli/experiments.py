@@ -43,7 +43,10 @@ _OPTIONS = (
         type=_Folder(file_okay=False, path_type=Path),
         help="Where tables, figures and records go.  [default: figures/PROFILE]",
     ),
-    _names("method", "Only these methods: repeat it, or put commas between them."),
+    _names(
+        "method",
+        "Only these methods, with commas between them. module:object is your own transformer.",
+    ),
     _names("dataset", "Only these datasets."),
     click.option("--splits", type=click.IntRange(1), help="Only this many splits, from the first."),
     click.option("--scheduler", metavar="ADDRESS", help="Run the jobs on this Dask cluster."),

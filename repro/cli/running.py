@@ -12,14 +12,22 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from repro.core.errors import DataError
 from repro.datasets.dataset import data_folder
-from repro.experiments.engine.catalogue import is_absent
+from repro.experiments.engine.catalogue import is_absent, read_plugins
 from repro.experiments.engine.executors import DaskExecutor, open_executor
 from repro.experiments.engine.jobs import Job, Study
 from repro.experiments.engine.runner import Cost, Run, total
-from repro.experiments.engine.selection import Selection
+from repro.experiments.engine.selection import Selection, finished_part
 from repro.experiments.engine.store import Store
+from repro.experiments.methods.plugins import is_plugin, load_plugin
 from repro.experiments.profiles import PROFILES, Context
-from repro.experiments.report.page import PAGE, PART, reports_more, write_report
+from repro.experiments.report.page import (
+    PAGE,
+    PART,
+    check_page_is_ours,
+    has_report,
+    reports_more,
+    write_report,
+)
 from repro.experiments.studies.registry import load_target
 from repro.ops._threads import thread_count
 
@@ -40,8 +48,14 @@ def run_targets(
     splits: int | None = None,
 ) -> None:
     out = out or Path("figures", profile)
-    remembers = (out / PAGE).exists() or not names  # so that a report loses no column
-    context = Context(PROFILES[profile], data_folder(data), out, remembers=remembers)
+    if report:
+        check_page_is_ours(out)
+    context = Context(PROFILES[profile], data_folder(data), out, as_recorded=not names)
+    context.remembers = has_report(out) or not names  # so that a report loses no column
+    if names:
+        context.plugins = [
+            load_plugin(name).version for name in dict.fromkeys(methods) if is_plugin(name)
+        ]
     if os.environ.get("REPRO_DATA") and not context.data.is_dir():
         raise DataError(f"the data folder {context.data} does not exist; check REPRO_DATA")
     store, selection, failed = Store(context.records), Selection(methods, datasets, splits), 0
@@ -52,7 +66,11 @@ def run_targets(
         _estimate(chosen, profile, store, thread_count(workers))
     else:
         chosen = _within_reach(chosen, store, context)
-        context.remember()
+        lesser = {
+            name: len(studies) < len(plans[name]) and reports_more(out, {name: studies})
+            for name, studies in chosen.items()
+        }
+        context.remember(replacing=any(chosen[name] and not lesser[name] for name in chosen))
         if len(names) > 1:  # so that a run which is stopped has the first split of every table
             for name, studies in chosen.items():
                 first = Run(Selection(splits=1).of(studies), store)
@@ -61,11 +79,11 @@ def run_targets(
         folders = set()
         for name, studies in chosen.items():
             if studies or not plans[name]:
-                lesser = len(studies) < len(plans[name]) and reports_more(out, {name: studies})
-                folders.add(folder := out / PART if lesser else out)
+                folders.add(folder := out / PART if lesser[name] else out)
                 pages = replace(context, out=folder)
                 failed += _make(name, Run(studies, store), pages, scheduler, workers)
         if report and not failed:
+            context.plugins = read_plugins(context.records)
             folder, text = write_report(context, store, selection)
             folders.add(folder)
             click.echo(text)
@@ -80,13 +98,17 @@ def run_targets(
 
 
 def _within_reach(plans: Plans, store: Store, context: Context) -> Plans:
-    """Without the datasets that have work left but are known only from the records."""
+    """Of the datasets that are known only from the records, just the finished part."""
     kept, lacking = {}, dict[str, None]()
     for name, studies in plans.items():
         absent = [study for study in studies if is_absent(study.dataset)]
-        stuck = {each.dataset.name for each in Run(absent, store).outcomes() if each.error}
-        kept[name] = [study for study in studies if study.dataset.name not in stuck]
-        lacking |= dict.fromkeys(sorted(stuck))
+        outcomes = Run(absent, store).outcomes()
+        finished = set(finished_part(outcomes))
+        stuck = {
+            study for study, each in zip(absent, outcomes, strict=True) if each not in finished
+        }
+        kept[name] = [study for study in studies if study not in stuck]
+        lacking |= dict.fromkeys(sorted(study.dataset.name for study in stuck))
     if lacking:
         problem = (
             f"{context.out} reports on {', '.join(lacking)}, with jobs left to run, but "

@@ -6,7 +6,12 @@ from pathlib import Path
 from repro.datasets import registry
 from repro.datasets.dataset import Dataset
 from repro.datasets.splits import column_counts
-from repro.experiments.engine.catalogue import read_catalogue, write_catalogue
+from repro.experiments.engine.catalogue import (
+    PluginVersion,
+    read_catalogue,
+    write_catalogue,
+    write_plugins,
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,8 @@ class Context:
     out: Path
     hints: list[str] = field(default_factory=list)  # for the user, after the run
     remembers: bool = False  # datasets that only the records know take part too
+    as_recorded: bool = False  # and stand for those of the same name in the data folder
+    plugins: list[PluginVersion] = field(default_factory=list)  # users' own rows
     _found: dict[str, list[Dataset]] = field(default_factory=dict)
 
     @property
@@ -60,15 +67,32 @@ class Context:
             for name in present.keys() & known.keys():
                 if present[name].checksum == known[name].checksum:
                     present[name].facts.update(known[name].facts)
+                elif self.as_recorded:
+                    del present[name]
+                    self.hints.append(
+                        f"The records are of {known[name].title} as it was, and the report keeps "
+                        f"to them; the {name} in {self.data} differs."
+                    )
             lacking = self.remembers and known.keys() - present.keys()
             self._found[kind] = list((known | present if lacking else present).values())
         return self._found[kind]
 
-    def remember(self) -> None:
-        """Keep with the records what rendering them needs to know of the datasets."""
+    def remember(self, replacing: bool = True) -> None:
+        """Keep with the records what rendering them needs to know of datasets and methods.
+
+        Unless ``replacing``, a dataset that is known there under one of these names stays.
+        """
         for dataset in self._found.get("retrieval", []):
             column_counts(dataset)  # for Table 1, which is part of every report
-        write_catalogue(self.records, self._found)
+        found = dict(self._found)
+        for kind, known in read_catalogue(self.records).items():
+            if kind in found and not replacing:
+                old = {each.name: each for each in known}
+                found[kind] = [
+                    _unless_other(each, old.get(each.name, each)) for each in found[kind]
+                ]
+        write_catalogue(self.records, found)
+        write_plugins(self.records, self.plugins)
 
     def datasets(self, kind: str) -> list[Dataset]:
         """Those in the data folder, or else the built-in ones."""
@@ -84,3 +108,7 @@ class Context:
         )
         if hint not in self.hints:
             self.hints.append(hint)
+
+
+def _unless_other(dataset: Dataset, known: Dataset) -> Dataset:
+    return dataset if dataset.checksum == known.checksum else known

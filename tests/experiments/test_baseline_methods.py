@@ -64,7 +64,8 @@ def test_itml_reaches_the_same_optimum_from_an_earlier_fit():
 def test_directions_are_added_while_the_score_rises_and_the_end_is_named(best, columns, expected):
     axes = METHODS["ITML"].axes(PROFILES["full"], Shape(5000, columns, 10, columns))
     trials = climb(axes, lambda at: -abs(np.log2(at["n_components"] / best)), SLACK)
-    assert stop(trials, "n_components", columns) == expected
+    found = stop(trials, "n_components", columns)
+    assert found == (expected, "the limit" in expected)
 
 
 @each

@@ -52,26 +52,31 @@ def test_the_committed_records_give_the_committed_verdicts(tmp_path):
     run_targets([], "full", tmp_path / "no data", tmp_path, None, 1, False, True)
     for name in "coverage.csv", "verdicts.csv":
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name), pd.read_csv(committed / name))
+    table = pd.read_csv(tmp_path / "table2.csv").query("dataset == 'Cars (ResNet-50)'")
+    assert set(table["method"][table["lower_bound"]]) == {"DML-Eig", "Seraph", "Tsang", "Jain"}
 
 
-def test_it_opens_with_a_grid_says_what_is_missing_and_repeats_no_note(made):
+def test_it_opens_with_findings_says_what_is_missing_and_repeats_no_note(made):
     page = (made / "out" / "README.md").read_text("utf-8")
-    opening = page.partition("\n## ")[0]
-    assert all(part in opening for part in ("partial", "| VND and LDD beat SFN", "(summary.png)"))
+    parts = "missing", "## Findings", "## Table 2", "| VND and LDD beat SFN", "(summary.png)"
+    assert sorted(parts, key=page.index) == list(parts)
+    assert "confounded by the start" in page
+    assert "(verdicts.md)" in page
+    assert "95% interval" not in page
     assert "long tail: KRR, 1 of the 2 splits" in page
     assert "`make table5`: everything" in page
     notes = [line for line in page.splitlines() if line.startswith("- ")]
     assert len(notes) == len(set(notes))
     assert page.count("Stanford Cars, as") == 1
     verdicts = pd.read_csv(made / "out" / "verdicts.csv")
-    assert verdicts["gallery"].value_counts().to_dict() == {"training": 4, "test": 4}
+    assert verdicts["gallery"].value_counts().to_dict() == {"training": 5, "test": 5}
     assert verdicts["stable"].dtype == bool
 
 
 def test_less_never_replaces_a_report(made, tmp_path, capsys):
     out = shutil.copytree(made / "out", tmp_path / "out")
     with pytest.raises(ValueError, match="reports on cars, with jobs left"):
-        make(["table2"], tmp_path / "no data", out)
+        make(["table2"], tmp_path / "no data", out, methods=["EUC"])
     make(["table2"], tmp_path / "no data", out, methods=ROWS[:2])
     assert len(pd.read_csv(out / "part" / "table2.csv")) == 2
     make([], made / "data", out, methods=ROWS[:1], datasets=["cars"])
@@ -83,11 +88,28 @@ def test_less_never_replaces_a_report(made, tmp_path, capsys):
     assert pages(out) == pages(made / "out")
 
 
-def test_a_page_of_the_release_counts_as_fuller(made, tmp_path):
+def test_a_readme_that_is_no_report_is_never_replaced(made, tmp_path):
     shutil.copytree(made / "out" / "records", tmp_path / "records")
-    (tmp_path / "README.md").write_text("findings")
-    make([], made / "data", tmp_path, methods=ROWS[:1], datasets=["cars"])
-    assert pages(tmp_path) == {"README.md": b"findings"}
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(ValueError, match="is not a report"):
+        make([], made / "data", tmp_path)
+    assert pages(tmp_path) == {"README.md": b"mine"}
+
+
+def test_other_features_under_the_same_name_cost_the_report_nothing(made, tmp_path, capsys):
+    out, other = shutil.copytree(made / "out", tmp_path / "out"), write_cars(tmp_path, 200)
+    make(["table2"], other, out, methods=["EUC"])
+    assert pd.read_csv(out / "part" / "table2.csv")["dataset"].tolist() == ["Cars (200 images)"]
+    make([], other, out)
+    assert pages(out) == pages(made / "out")
+    assert "the report keeps to them" in capsys.readouterr().err
+
+
+def test_a_table_without_its_data_shows_the_rows_that_are_finished(made, tmp_path, capsys):
+    out = shutil.copytree(made / "out", tmp_path / "out")
+    make(["table2"], tmp_path / "no data", out)
+    assert pages(out) == pages(made / "out")
+    assert "reports on cars, with jobs left" in capsys.readouterr().err
 
 
 def test_the_finished_part_has_the_same_splits_for_every_method():

@@ -60,9 +60,20 @@ def test_table2_has_the_papers_rows_and_a_second_run_fits_nothing(run, tmp_path,
         part in text
         for part in ("Cars (160 images)", "Published: Cars", "37.8", "Profile: quick", "Gallery")
     )
+    starts = table.set_index("method")["start"]
+    assert (starts["KDML-DPP"], starts["KDML-SHN"]) == ("principal directions", "regression")
     capsys.readouterr()
     pd.testing.assert_frame_equal(run("table2", splits=1), table)
-    assert "nothing to fit" in capsys.readouterr().err
+    printed = capsys.readouterr()
+    assert "nothing to fit" in printed.err
+    *notes, last = printed.out.strip().rpartition("\n\n")[2].splitlines()
+    assert len(notes) == 2
+    assert last.endswith("table2.md")
+
+
+def test_built_in_data_has_no_published_columns(run, tmp_path):
+    run("table2", methods=["EUC"], datasets=["digits"])
+    assert "Published" not in (tmp_path / "out" / "table2.md").read_text("utf-8")
 
 
 def test_a_failed_cell_says_so_and_the_rest_stand(run, tmp_path, monkeypatch):

@@ -11,9 +11,18 @@ from repro.experiments.engine.jobs import Outcome, pack
 from repro.experiments.methods.kdml import KDML_METHODS
 from repro.experiments.methods.registry import METHODS
 from repro.experiments.profiles import PROFILES
+from repro.experiments.report.findings import findings
 from repro.experiments.report.scores import Scores
 from repro.experiments.report.summary import judge
-from repro.experiments.report.verdicts import HOLDS, REVERSED, UNCLEAR, paired, stable
+from repro.experiments.report.verdicts import (
+    HOLDS,
+    OPEN,
+    REVERSED,
+    UNCLEAR,
+    paired,
+    stable,
+    weakest,
+)
 
 
 @pytest.mark.parametrize(("rows", "splits"), [(1, 0), (1, 0.3), (0.1, 1)])
@@ -41,6 +50,14 @@ def test_a_verdict_is_stable_if_no_runner_up_changes_it(ours, theirs, expected):
     assert stable(Scores(values(5, 0)).beats_each("a", "b")) is None
 
 
+@pytest.mark.parametrize(("best", "expected"), [(4, OPEN), (6, REVERSED)])
+def test_a_rival_that_could_do_better_leaves_a_lead_open_but_no_loss(best, expected):
+    values = {"ours": np.full(9, 5), "best": np.full(9, best), "capped": np.full(9, 1)}
+    scores = Scores(values, doubts={"capped": "It was still rising."})
+    found = weakest(scores.beats_each(["ours"], ["best", "capped"]))
+    assert (found.verdict, found.against) == (expected, "best")
+
+
 def test_an_item_tested_in_many_splits_counts_once():
     differences = np.random.default_rng(1).standard_normal(50)
     repeated = paired(np.tile(differences, 20), np.tile(np.arange(50), 20))
@@ -66,15 +83,19 @@ def test_made_up_records_get_their_known_verdicts():
 
     outcomes = [Outcome(dataset, 0, name, [result(name)]) for name in METHODS]
     lines = judge({"table2": outcomes}, profile)
-    assert [line["verdict"] for line in lines[1::2]] == [*[UNCLEAR] * 3, HOLDS, UNCLEAR]
+    assert [line["verdict"] for line in lines[1::2]] == [*[UNCLEAR] * 4, HOLDS, UNCLEAR]
     assert [(line["verdict"], line["against"]) for line in lines[::2]] == [
-        (HOLDS, "KDML"),
+        (HOLDS, "KDML-SHN"),
+        (OPEN, "KDML"),  # which had another start
         (REVERSED, "KDML-DPP"),
         (UNCLEAR, "KDML-SFN-RTR"),
         (HOLDS, "RTR"),
         (UNCLEAR, "PCCA"),
     ]
-    assert lines[2]["mean"] == pytest.approx(-10, abs=0.1)
+    assert lines[4]["mean"] == pytest.approx(-10, abs=0.1)
+    text = findings(lines)
+    assert "(SHN)?** Yes on Digits (+10.0). If test rows retrieve among themselves: unclear" in text
+    assert "DPP and Angle?** No on Digits (−10.0)." in text
 
 
 def test_each_gallery_has_its_own_verdict_on_the_number_of_functions():
@@ -90,6 +111,6 @@ def test_each_gallery_has_its_own_verdict_on_the_number_of_functions():
     outcomes = [Outcome(dataset, s, name, [result(name)]) for name in names for s in range(3)]
     lines = judge({"table3": outcomes}, profile)
     assert [(line["gallery"], line["verdict"], line["mean"]) for line in lines] == [
-        ("training", HOLDS, pytest.approx(2)),
+        ("training", OPEN, pytest.approx(2)),
         ("test", REVERSED, pytest.approx(-2)),
     ]

@@ -71,7 +71,7 @@ def _untar(path: Path, folder: Path, wanted: Wanted) -> None:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
         files = (each for each in archive if not each.isdir() and wanted(each.name, each.isfile()))
         archive.extractall(folder, files)
-        archive.fileobj.read()  # gzip checks its CRC only at the very end
+        archive.fileobj.read(-1)  # gzip checks its CRC only at the very end
 
 
 def _unzip(path: Path, folder: Path, wanted: Wanted) -> None:

@@ -1,9 +1,9 @@
-"""What a store knows of its datasets: all but their features, so that it renders without them."""
+"""What a store knows of its datasets and of users' methods, so that it renders without them."""
 
 import json
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,15 @@ from repro.datasets.tabular import SomeRows
 from repro.experiments.engine.jobs import pack, unpack
 
 _FILE = "datasets.json"
+_PLUGINS = "methods.json"
+
+
+class PluginVersion(NamedTuple):
+    """All that the keys of a user's own method depend on."""
+
+    name: str  # module:object
+    digest: str  # of its source and parameters
+    grid: dict[str, list[Any]]
 
 
 class DataAbsent(DataError):
@@ -53,6 +62,29 @@ def write_catalogue(folder: Path, found: dict[str, list[Dataset]]) -> None:
     if (text := _text(before | found)) != _text(before):
         folder.mkdir(parents=True, exist_ok=True)
         write_text(folder / _FILE, text)
+
+
+def read_plugins(folder: Path) -> list[PluginVersion]:
+    """The version of each user's method that last ran here."""
+    path = folder / _PLUGINS
+    try:
+        entries = json.loads(path.read_bytes()) if path.exists() else {}
+        return [
+            PluginVersion(name, each["digest"], {k: list(v) for k, v in each["grid"].items()})
+            for name, each in entries.items()
+        ]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise DataError(f"{path} is damaged ({error}); delete it, and run those methods") from None
+
+
+def write_plugins(folder: Path, versions: list[PluginVersion]) -> None:
+    before = read_plugins(folder)
+    if any(each not in before for each in versions):
+        entries = {
+            name: {"digest": digest, "grid": grid} for name, digest, grid in before + versions
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        write_text(folder / _PLUGINS, json.dumps(entries, indent=1) + "\n")
 
 
 def _text(kinds: dict[str, list[Dataset]]) -> str:

@@ -4,9 +4,11 @@ import json
 import os
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from repro.experiments.engine.jobs import Job, Result
+from repro.experiments.engine.migrations import older_lines
 
 FORMAT = 2
 
@@ -18,9 +20,9 @@ class Store:
     @cached_property
     def _results(self) -> dict[str, Result]:
         results: dict[str, Result] = {}
-        for path in sorted([*self.folder.glob("*.json"), *self.folder.glob("*.jsonl")]):
-            for key, result in _read(path):
-                results.setdefault(key, result)  # a job that two runs did keeps its first result
+        for path, line in chain(older_lines(self.folder), _lines(self.folder)):
+            if found := _read(path, line):
+                results.setdefault(*found)  # a job that two runs did keeps its first result
         return results
 
     def get(self, job: Job) -> Result | None:
@@ -41,15 +43,17 @@ class Store:
         return self._results.setdefault(job.key, json.loads(text)["result"])
 
 
-def _read(path: Path) -> Iterator[tuple[str, Result]]:
-    """A file's intact records. In format 1, a file holds one record, and its name is the key."""
-    content, single = path.read_bytes(), path.suffix == ".json"
-    for line in [content] if single else content.splitlines():
-        try:
-            record = json.loads(line)
-            if record["format"] <= FORMAT:
-                yield path.stem if single else str(record["key"]), record["result"]
-                continue
-        except (ValueError, KeyError, TypeError):
-            continue
-        raise ValueError(f"{path} was written by a newer orthokern; upgrade, or use another --out")
+def _lines(folder: Path) -> Iterator[tuple[Path, bytes]]:
+    for path in sorted(folder.glob("*.jsonl")):
+        yield from ((path, line) for line in path.read_bytes().splitlines())
+
+
+def _read(path: Path, line: bytes) -> tuple[str, Result] | None:
+    """A record's key and result, unless it is damaged."""
+    try:
+        record = json.loads(line)
+        if record["format"] <= FORMAT:
+            return str(record["key"]), record["result"]
+    except (ValueError, KeyError, TypeError):
+        return None
+    raise ValueError(f"{path} was written by a newer orthokern; upgrade, or use another --out")

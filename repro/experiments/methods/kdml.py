@@ -51,6 +51,10 @@ class KdmlMethod(Method):
     def has_minimum(self) -> bool:
         return self.penalty is not None and self.penalty.has_minimum
 
+    @property
+    def start(self) -> str:
+        return "regression" if self.has_minimum else "principal directions"
+
     def embedder(self, X: Matrix, y: np.ndarray, queries: Matrix) -> Embedder:
         return partial(SharedFits(X, y, queries, self.representation).embed, self.penalty)
 

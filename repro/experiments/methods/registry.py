@@ -6,6 +6,7 @@ from repro.estimators.kdml import KDML
 from repro.experiments.methods.baselines import BASELINE_METHODS, forced_by_cost
 from repro.experiments.methods.kdml import KDML_METHODS
 from repro.experiments.methods.method import FLOPS, Method, first_again, width_axis
+from repro.experiments.methods.plugins import is_plugin, load_plugin
 
 _EUC = Method("EUC", None, lambda profile, shape: {}, lambda shape, _: 0.1)
 _KRR = Method(
@@ -20,8 +21,17 @@ METHODS: dict[str, Method] = {
     method.name: method for method in (_EUC, *BASELINE_METHODS, *KDML_METHODS, _KRR)
 }
 
-# Raise its revision whenever ``KDML()`` comes to choose otherwise.
-SELF_TUNING = Method(
-    "KDML-auto (ours)", KDML, lambda profile, shape: {}, lambda shape, _: 0.012 * shape.rows
+# ``KDML()``. Raise its revision whenever that comes to choose otherwise.
+DEFAULT = Method(
+    "KDML-auto (ours)",
+    KDML,
+    lambda profile, shape: {},
+    lambda shape, _: 0.012 * shape.rows,
+    revision=2,
 )
-ROWS = METHODS | {SELF_TUNING.name: SELF_TUNING}
+ROWS = METHODS | {DEFAULT.name: DEFAULT}
+
+
+def method_named(name: str) -> Method:
+    """A row of ours or, for ``module:object``, the user's own."""
+    return load_plugin(name) if is_plugin(name) else ROWS[name]

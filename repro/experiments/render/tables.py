@@ -41,10 +41,12 @@ def write_table(
     notes: Sequence[str],
     lines: Sequence[Line],
     labels: int = 1,
+    brief: Sequence[str] = (),
 ) -> str:
     """Write ``name``.md, .tex and .csv, and return the table as plain text.
 
-    The first ``labels`` columns are words, and the rest are figures.
+    The first ``labels`` columns are words, and the rest are figures. The plain text has only the
+    ``brief`` notes, or else the first.
     """
 
     def escaped(style: str, escape: Callable[[str], str]) -> str:
@@ -65,7 +67,8 @@ def write_table(
         + "\n".join(map(_latex, notes))
         + "\n\\end{table}\n",
     )
-    return "\n".join([title, "", escaped("simple", str), "", *(f"- {note}" for note in notes)])
+    more = f"All the notes are in {out / name}.md"
+    return "\n".join([title, "", escaped("simple", str), "", *(brief or notes[:1]), more])
 
 
 def write_notes(out: Path, name: str, title: str, notes: Sequence[str]) -> str:
@@ -152,7 +155,8 @@ def cell_text(line: Line, digits: int = 1) -> str:
     if line["error"]:
         return "failed"
     spread = f" ± {line['std']:.{digits}f}" if line["splits"] > 1 else ""
-    return f"{line['mean']:.{digits}f}{spread}"
+    bound = "≥ " if line.get("lower_bound") else ""
+    return f"{bound}{line['mean']:.{digits}f}{spread}"
 
 
 def write_scores(
@@ -164,7 +168,7 @@ def write_scores(
     notes: Sequence[str],
     digits: int = 1,
     published_column: str | None = "mean",
-    published_label: str = "Published",
+    brief: Sequence[str] = (),
 ) -> str:
     """A row for each method and a column for each dataset, with the paper's beside it.
 
@@ -179,9 +183,6 @@ def write_scores(
     cells, datasets = by_cell(outcomes), datasets_of(outcomes)
     if not paper:
         datasets = [replace(dataset, published_as=None) for dataset in datasets]
-    # With built-in data, no published column belongs beside ours: show them all at the end.
-    paired = any(dataset.published_as for dataset in datasets)
-    unpaired = [] if paired else list(dict.fromkeys(column for _, column in paper))
 
     def printed(method: str, column: str) -> str:
         line = paper.get((method, column), {})
@@ -190,8 +191,7 @@ def write_scores(
     header, rows, lines = ["Method"], [], []
     for dataset in datasets:
         header.append(dataset.title)
-        header += [f"{published_label}: {dataset.published_as}"] if dataset.published_as else []
-    header += [f"{published_label}: {column}" for column in unpaired]
+        header += [f"Published: {dataset.published_as}"] if dataset.published_as else []
     for method in dict.fromkeys(outcome.method for outcome in outcomes):
         row = [method]
         for dataset in datasets:
@@ -205,17 +205,14 @@ def write_scores(
                     (method, dataset.published_as), {}
                 ).get(str(published_column))
             lines += [line] if cell else []
-        rows.append(row + [printed(method, column) for column in unpaired])
-    remark = "Published figures are the paper's own, on its data; they were not computed here."
-    return write_table(
-        out,
-        name,
-        title,
-        header,
-        rows,
-        [*notes, *[remark] * bool(paper), *failure_notes(outcomes)],
-        lines,
-    )
+        rows.append(row)
+    if any(dataset.published_as for dataset in datasets):
+        notes = [
+            *notes,
+            "Published figures are the paper's own, on its data; they were not computed here.",
+        ]
+    notes = [*notes, *failure_notes(outcomes)]
+    return write_table(out, name, title, header, rows, notes, lines, brief=brief)
 
 
 def grid_end_notes(remark: str, ends: Iterable[tuple[Outcome, str]]) -> list[str]:

@@ -1,11 +1,12 @@
 """The 2017 paper's claims on retrieval, each as paired comparisons on one dataset's results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from repro.experiments.engine.jobs import Outcome, unpack
+from repro.experiments.methods.kdml import KDML_METHODS
 from repro.experiments.profiles import Profile
 from repro.experiments.report import classification
 from repro.experiments.report.scores import (
@@ -21,34 +22,48 @@ from repro.experiments.report.scores import (
 )
 from repro.experiments.report.verdicts import Contrast
 from repro.experiments.studies import figure1, table3, table4
+from repro.experiments.studies.ladders import still_rising
 from repro.experiments.studies.retrieval import GALLERIES, runner_up_of
 from repro.experiments.studies.table5 import frontier
 
 NOTES = (
     "To save time, only the KDML rows of the retrieval tables have runner-up fits: the next "
     "best α and width at the chosen K. The other learners keep their best settings.",
+    "At a small α, SHN and LDD meet their tolerance near their start. A tighter one can move their "
+    "precision by as much as the lead over SHN.",
     "K is judged on validation rows, which retrieve from the rest of the training rows or among "
     "themselves. A method that never matches plain KDML counts as needing twice the largest K.",
     "RFF's speed is judged at the highest precision that both it and RTR reach in Table 5's "
-    "picture, by the time that each takes to get there.",
+    "picture, by the time that each takes to get there. RFF needs more features than rows for "
+    "that, so this says nothing of data on which the rows outnumber the features.",
 )
 _NEW = new_rows("KDML")
 _OLD = ("KDML", "KDML-SHN", "KDML-DPP", "KDML-DPP-bounded", "KDML-Angle")
+_DIVERSE = ("KDML-DPP", "KDML-Angle")
 _OTHERS = ("ITML", "LDML", "DML-Eig", "Seraph", "GMML", "Tsang", "MKDML", "Jain", "PCCA")
+_CONFOUNDED = (
+    "Any lead over plain KDML, DPP and Angle is confounded by the start: they begin at principal "
+    "directions and stop early, whereas SHN and the new regularisers begin at a regression onto "
+    "the classes."
+)
+_OTHER_START = {method.name: _CONFOUNDED for method in KDML_METHODS if not method.has_minimum}
+_RISING = "Cost stopped some older learners while they were still improving (≥ in Table 2)."
 _ORDERINGS: dict[str, Rule] = {
-    **orderings("KDML", {"none": "KDML", "SHN": "KDML-SHN"}),
+    **orderings("KDML", {"SHN": "KDML-SHN", "plain KDML": "KDML"}),
     "they beat the nine other metric learners": lambda s: s.beats_each(_NEW, _OTHERS),
 }
 
 
 def _retrieval(gallery: str, outcomes: list[Outcome], profile: Profile) -> Scores:
     key = GALLERIES[gallery][1]
-    return on_test_rows(
+    scores = on_test_rows(
         outcomes,
         (profile.max_train, profile.max_test),
         lambda outcome: unpack(outcome.results[-1][key]),
         lambda outcome: unpack(runner_up_of(outcome)[key]),
     )
+    rising = {method: _RISING for method, _ in still_rising(profile, outcomes)}
+    return scores._replace(doubts=_OTHER_START | rising)
 
 
 def _ordered(rule: Rule, gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Contrast]:
@@ -62,15 +77,19 @@ def _fewer_functions(gallery: str, outcomes: list[Outcome], profile: Profile) ->
     def halvings(outcome: Outcome) -> float:
         return -np.log2(table3.matching(gallery, outcome, plain) or 2 * profile.sizes[-1])
 
-    return Scores(gather(table3.scored_in(gallery, outcomes), halvings)).beats_each(_NEW, _OLD)
+    sizes = gather(table3.scored_in(gallery, outcomes), halvings)
+    return Scores(sizes, doubts=_OTHER_START).beats_each(_NEW, _OLD)
 
 
 def _on_classes(
-    group: str, margin: float, gallery: str, outcomes: list[Outcome], profile: Profile
-) -> list[Contrast]:
-    scores, dataset = _retrieval(gallery, outcomes, profile), outcomes[0].dataset
-    kept = np.isin(dataset.y[scores.items], table4.groups(dataset, profile).get(group, []))
-    return [scores.where(kept).compare(_NEW, ["KDML"], margin)] if kept.any() else []
+    text: str, group: str, rivals: Sequence[str] = ("KDML",), margin: float = 0
+) -> list[Claim]:
+    def compare(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Contrast]:
+        scores, dataset = _retrieval(gallery, outcomes, profile), outcomes[0].dataset
+        kept = np.isin(dataset.y[scores.items], table4.groups(dataset, profile).get(group, []))
+        return [scores.where(kept).compare(_NEW, [each], margin) for each in rivals if kept.any()]
+
+    return _twice(text, "table4", compare)
 
 
 def _rff_is_faster(gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Contrast]:
@@ -110,13 +129,28 @@ CLAIMS = [
         for claim in _twice(text, "table2", partial(_ordered, rule))
     ),
     *_twice("they need fewer functions", "table3", _fewer_functions, "halvings of K"),
-    *_twice("they help infrequent classes", "table4", partial(_on_classes, "infrequent", 0)),
-    *_twice(
-        "they do not hurt frequent classes", "table4", partial(_on_classes, "frequent", MARGIN)
-    ),
-    *_twice("they help all rare classes, pooled", "table4", partial(_on_classes, "rare", 0)),
-    *_twice("they do not hurt the rest, pooled", "table4", partial(_on_classes, "common", MARGIN)),
+    *_on_classes("they help infrequent classes", "infrequent"),
+    *_on_classes("they beat DPP and Angle on infrequent classes", "infrequent", _DIVERSE),
+    *_on_classes("they do not hurt frequent classes", "frequent", margin=MARGIN),
+    *_on_classes("they help all rare classes, pooled", "rare"),
+    *_on_classes("they beat DPP and Angle on all rare classes", "rare", _DIVERSE),
+    *_on_classes("they do not hurt the rest, pooled", "common", margin=MARGIN),
     *_twice("RFF is faster at equal precision", "table5", _rff_is_faster, "halvings of time"),
     *_twice("precision peaks at a middle λ", "figure1", _peaks),
     *classification.CLAIMS,
 ]
+
+# The claims that open the report, as questions that need no table.
+HEADLINES = {
+    "KDML: the new regularisers beat SHN": "Do they beat a plain norm penalty (SHN)?",
+    "KDML: the new regularisers beat DPP and Angle": (
+        "Do they beat the older diversity penalties, DPP and Angle?"
+    ),
+    "KDML: they beat the nine other metric learners": "Do they beat nine older metric learners?",
+    "KDML: they help all rare classes, pooled": "Do they help rare classes?",
+    "KDML: RFF matches RTR": "Are random Fourier features within a point of the exact kernel?",
+    "KSC: the new regularisers beat SC (Eq. 6)": (
+        "In the paper's form, Eq. 6, does KSC with them beat plain sparse coding?"
+    ),
+    "KCR is at least as good as k-NN": "Is the 2008 classifier, KCR, at least as good as k-NN?",
+}

@@ -8,7 +8,14 @@ import numpy as np
 from repro.experiments.engine.jobs import Outcome, unpack
 from repro.experiments.methods.classifiers import CLASSIFIERS
 from repro.experiments.profiles import Profile
-from repro.experiments.report.scores import Claim, Rule, SearchedGrid, on_test_rows, orderings
+from repro.experiments.report.scores import (
+    MARGIN,
+    Claim,
+    Rule,
+    SearchedGrid,
+    on_test_rows,
+    orderings,
+)
 from repro.experiments.report.verdicts import Contrast
 from repro.experiments.studies.kcr import study as kcr
 from repro.experiments.studies.table6 import study as table6
@@ -30,7 +37,7 @@ def _per_query(outcome: Outcome) -> np.ndarray:
 
 
 def _ksc_claims(form: str, suffix: str, plain: dict[str, str]) -> Iterator[Claim]:
-    """The paper's orderings, among the rows of one form. ``plain`` has its row with λ₃ = 0."""
+    """The paper's orderings, among the rows of one form. ``plain`` has those with λ₃ = 0."""
 
     def compare(rule: Rule, outcomes: list[Outcome], profile: Profile) -> list[Contrast]:
         rows = list(table6.by_method(outcomes))
@@ -40,18 +47,20 @@ def _ksc_claims(form: str, suffix: str, plain: dict[str, str]) -> Iterator[Claim
         yield Claim(f"KSC: {text} ({form})", "table6", "points", partial(compare, rule))
 
 
-def _kcr_beats(rival: str) -> Claim:
+def _kcr_matches(rival: str) -> Claim:
+    """The 2008 paper claims an accuracy that is better or as good."""
+
     def compare(outcomes: list[Outcome], profile: Profile) -> list[Contrast]:
         scored = [outcome for outcome in outcomes if outcome.method in ("KCR", rival)]
-        return on_test_rows(scored, (), _per_query).beats_each(["KCR"], [rival])
+        return [on_test_rows(scored, (), _per_query).compare(["KCR"], [rival], MARGIN)]
 
-    return Claim(f"KCR errs less than {rival}", "kcr", "points", compare)
+    return Claim(f"KCR is at least as good as {rival}", "kcr", "points", compare)
 
 
 CLAIMS = [
-    *_ksc_claims("Eq. 6", "", {"SHN": "KSC-SHN"}),
-    *_ksc_claims("unit atoms", UNIT, {"none": "KSC"}),
-    *map(_kcr_beats, ("k-NN", "LMNN", "Kernel-NN", "KMLCC", "KLMCA", "SVM")),
+    *_ksc_claims("Eq. 6", "", {"SHN": "KSC-SHN", "plain KSC": "KSC", "SC": "SC"}),
+    *_ksc_claims("unit atoms", UNIT, {"plain KSC": "KSC", "SC": "SC"}),
+    *map(_kcr_matches, ("k-NN", "LMNN", "Kernel-NN", "KMLCC", "KLMCA", "SVM")),
 ]
 
 

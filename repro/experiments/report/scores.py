@@ -1,6 +1,7 @@
 """What a claim is made of: methods' scores on the same items, and comparisons between them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,7 @@ class Scores(NamedTuple):
     items: np.ndarray | None = None  # each unit's test row
     splits: np.ndarray | None = None  # and its split
     runner_ups: dict[str, np.ndarray] | None = None  # the values with the second-best settings
+    doubts: Mapping[str, str] = {}  # why a method might do better than it did here
 
     def compare(self, ours: Sequence[str], theirs: Sequence[str], margin: float = 0.0) -> Contrast:
         """The mean of one group of methods less that of another."""
@@ -59,7 +61,8 @@ class Scores(NamedTuple):
         best, second = self.values, self.runner_ups
         cases = [(second, best), (best, second), (second, second)] if second else []
         others = tuple(difference(*case) for case in cases)
-        return Contrast(" / ".join(theirs), difference(best, best), margin, others)
+        doubt = next((self.doubts[name] for name in theirs if name in self.doubts), "")
+        return Contrast(" / ".join(theirs), difference(best, best), margin, others, doubt)
 
     def beats_each(self, ours: Sequence[str], rivals: Iterable[str]) -> list[Contrast]:
         return [self.compare(ours, [rival]) for rival in rivals]
@@ -69,7 +72,8 @@ class Scores(NamedTuple):
             return {method: each[kept] for method, each in values.items()}
 
         items, splits = (None if each is None else each[kept] for each in (self.items, self.splits))
-        return Scores(cut(self.values), items, splits, self.runner_ups and cut(self.runner_ups))
+        runner_ups = self.runner_ups and cut(self.runner_ups)
+        return Scores(cut(self.values), items, splits, runner_ups, self.doubts)
 
 
 Rule = Callable[[Scores], list[Contrast]]
@@ -114,9 +118,10 @@ def orderings(family: str, plain: dict[str, str], suffix: str = "") -> dict[str,
     new, fourier = ([name + suffix for name in new_rows(family, each)] for each in ("RTR", "RFF"))
     older = [f"{family}-DPP{suffix}", f"{family}-Angle{suffix}"]
     return {
-        f"the new regularisers beat {' and '.join(plain)}": lambda s: s.beats_each(
-            new, plain.values()
-        ),
+        **{
+            f"the new regularisers beat {name}": partial(Scores.beats_each, ours=new, rivals=[row])
+            for name, row in plain.items()
+        },
         "the new regularisers beat DPP and Angle": lambda s: s.beats_each(
             new, [*older, *s.values.keys() & {f"{family}-DPP-bounded{suffix}"}]
         ),

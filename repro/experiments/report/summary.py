@@ -1,4 +1,4 @@
-"""The verdicts: in full as a table, and as the report's opening grid and picture."""
+"""The verdicts: in full as a table, and as the report's grid and picture."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -13,13 +13,14 @@ from repro.experiments.render.tables import Line, datasets_of, laid_out, markdow
 from repro.experiments.report import classification
 from repro.experiments.report.claims import CLAIMS, NOTES
 from repro.experiments.report.scores import MARGIN, RowMissing
-from repro.experiments.report.verdicts import HOLDS, REVERSED, UNCLEAR, stable, weakest
+from repro.experiments.report.verdicts import HOLDS, OPEN, REVERSED, UNCLEAR, stable, weakest
 
 _RULE = (
     "A verdict comes from paired differences in the claim's favour, with a 95% t interval. Its "
     "variance is that between test rows plus that between splits (the latter alone, for times and "
     "for K). A claim holds if the interval lies above 0, and is reversed if it lies below. For "
-    f'"matches" and "do not hurt", the line is at −{MARGIN:g} point. The intervals are not '
+    f'"matches", "do not hurt" and "as good as", the line is at −{MARGIN:g} point. A claim that '
+    "would hold is open if a rival was at a disadvantage. The intervals are not "
     "corrected for the number of claims. On an official split they cover the draws of validation "
     "rows but not the choice of training rows, and with one split only the test rows.",
     "The new regularisers are the mean of SFN, VND and LDD on RTR. A claim against several rivals "
@@ -27,8 +28,9 @@ _RULE = (
     "A verdict is stable if it stays the same with the runner-up settings of the validation rows: "
     "on one side, on the other, and on both. It is blank where none were fitted.",
 )
-_WORDS = {HOLDS: "holds", UNCLEAR: "unclear", REVERSED: "**reversed**"}
-_COLORS = {HOLDS: "#0072B2", UNCLEAR: "#888888", REVERSED: "#D55E00"}
+_WORDS = {HOLDS: "holds", OPEN: "open", UNCLEAR: "unclear", REVERSED: "**reversed**"}
+_COLORS = {HOLDS: "#0072B2", OPEN: "#56B4E9", UNCLEAR: "#888888", REVERSED: "#D55E00"}
+_MARK = {"color": "black", "markersize": 14, "markeredgewidth": 1.2}
 _GALLERIES = {"training": ("from the training rows", "o"), "test": ("among the test rows", "s")}
 
 
@@ -47,13 +49,14 @@ def judge(finished: dict[str, list[Outcome]], profile: Profile) -> list[Line]:
                     names
                     | {"against": found.against, **found.difference._asdict(), "unit": claim.unit}
                     | {"gallery": claim.gallery, "stable": stable(comparisons)}
-                    | {"splits": len({each.split for each in own})}
+                    | {"splits": len({each.split for each in own}), "margin": found.margin}
+                    | {"doubt": found.doubt if found.verdict == OPEN else ""}
                 )
     order = list(dict.fromkeys(claim.text for claim in CLAIMS))
     return sorted(lines, key=lambda line: order.index(line["claim"]))
 
 
-def write_verdicts(out: Path, lines: list[Line]) -> str:
+def write_verdicts(out: Path, lines: list[Line]) -> None:
     columns = "claim", "dataset", "gallery", "verdict", "stable", "against"
     rows = [
         [
@@ -63,26 +66,23 @@ def write_verdicts(out: Path, lines: list[Line]) -> str:
         for line in lines
     ]
     header = [*map(str.capitalize, columns), "Difference [95% interval]"]
-    notes = *_RULE, *NOTES, *classification.VERDICT_NOTES
-    return write_table(out, "verdicts", "Verdicts", header, rows, notes, lines, len(columns))
+    doubts = dict.fromkeys(line["doubt"] for line in lines if line["doubt"])
+    notes = *_RULE, *doubts, *NOTES, *classification.VERDICT_NOTES
+    write_table(out, "verdicts", "Verdicts", header, rows, notes, lines, len(columns))
 
 
-def opening(out: Path, profile: Profile, lines: list[Line], partial: bool) -> str:
+def overview(out: Path, lines: list[Line]) -> str:
     """A grid of claims by datasets for each of KDML, KSC and KCR, and a picture of the first."""
     families = defaultdict(list)
     for line in lines:
         families[line["claim"].split()[0].rstrip(":")].append(line)
     parts = [
-        "# Reproduction report",
-        f"Profile: {profile.name}. `make report` writes this page from the records beside it."
-        + " **It is partial:** what is missing is listed below the verdicts' grid." * partial,
+        "## Every claim",
+        "A cell with two verdicts gives retrieval from the training rows / among the test rows, "
+        "and † changes with runner-up settings. [The verdicts](verdicts.md) have the intervals, "
+        "the rule, and why some claims are open.",
+        *(_grid(family, own) for family, own in families.items()),
     ]
-    if lines:
-        parts.append(
-            "A cell with two verdicts gives retrieval from the training rows / among the test "
-            "rows. Unclear is not distinguishable at 95%, and † changes with runner-up settings."
-        )
-        parts += [_grid(family, own) for family, own in families.items()]
     in_points = ([line for line in own if line["unit"] == "points"] for own in families.values())
     if pictured := next(filter(None, in_points), None):
         _picture(out, pictured)
@@ -112,7 +112,10 @@ def _grid(family: str, lines: list[Line]) -> str:
 
 def _picture(out: Path, lines: list[Line]) -> None:
     claims, datasets = _distinct(lines, "claim"), _distinct(lines, "dataset")
-    caption = "Points in the claim's favour, with 95% intervals. Blue holds, and red is reversed."
+    caption = (
+        "Points in the claim's favour, with 95% intervals. Dark blue holds, light blue is open, "
+        "grey is unclear, and red is reversed."
+    )
     size: Line = {"height": 0.5 + 0.27 * len(claims), "width": 2.0 + 2.6 / len(datasets)}
     with figure(out, "summary", len(datasets), lines, caption=caption, **size) as (axes,):
         for panel, dataset in zip(axes, datasets, strict=True):
@@ -126,10 +129,14 @@ def _picture(out: Path, lines: list[Line]) -> None:
         for gallery in filter(None, _distinct(lines, "gallery")):
             label, marker = _GALLERIES[gallery]
             axes[0].plot([], [], marker, color="black", label=label)
+        if any(line["margin"] for line in lines):
+            axes[0].plot([], [], "|", label=f"the loss that counts as none, −{MARGIN:g}", **_MARK)
 
 
 def _interval(panel: Any, row: int, line: Line) -> None:
     place = row + {"training": -0.17, "test": 0.17}.get(line["gallery"], 0)
     color, marker = _COLORS[line["verdict"]], _GALLERIES.get(line["gallery"], "_o")[1]
+    if line["margin"]:
+        panel.plot(-line["margin"], row, "|", **_MARK)
     panel.plot([line["low"], line["high"]], [place] * 2, color=color)
     panel.plot(line["mean"], place, marker, color=color)

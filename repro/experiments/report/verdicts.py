@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 HOLDS, UNCLEAR, REVERSED = "holds", "not distinguishable", "reversed"
-_ORDER = (REVERSED, UNCLEAR, HOLDS)
+OPEN = "open"  # the interval says that it holds, but the comparison is not a fair one
+_RANKS = {REVERSED: 0, UNCLEAR: 1, OPEN: 2, HOLDS: 2}
 
 
 class Difference(NamedTuple):
@@ -55,15 +56,18 @@ class Contrast(NamedTuple):
     margin: float = 0.0
     # The difference again with runner-up settings: on our side, on theirs, and on both.
     others: tuple[Difference, ...] = ()
+    doubt: str = ""  # why the rival might do better than it did here
 
     @property
     def verdict(self) -> str:
-        return self.difference.verdict(self.margin)
+        found = self.difference.verdict(self.margin)
+        return OPEN if found == HOLDS and self.doubt else found
 
 
 def weakest(comparisons: Sequence[Contrast]) -> Contrast:
     """A claim of several parts holds only if all do, and is reversed if any is."""
-    return min(comparisons, key=lambda each: (_ORDER.index(each.verdict), each.difference.mean))
+    found = min(comparisons, key=lambda each: (_RANKS[each.verdict], each.difference.mean))
+    return found._replace(doubt=next((each.doubt for each in comparisons if each.doubt), ""))
 
 
 def stable(comparisons: Sequence[Contrast]) -> bool | None:

@@ -112,23 +112,15 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
 
 
 def _plot(context: Context, titles: list[str], lines: list[Line]) -> None:
-    caption = "The first split. Below: G's median eigenvalue, in a band from its least to its top."
-    with figure(context.out, "identity_curves", len(titles), lines, 2, caption) as axes:
-        for (top, bottom), title in zip(axes.T, titles, strict=True):
+    caption = "The first split. The paper's regularisers have c = 1."
+    with figure(context.out, "identity_curves", len(titles), lines, caption=caption) as (axes,):
+        for panel, title in zip(axes, titles, strict=True):
             for name, method in _METHODS.items():
                 own = [line for line in lines if (line["method"], line["dataset"]) == (name, title)]
-                if not own:
-                    continue
-                look, keys = LOOKS[method.regularizer], ("precision", *_SPECTRUM)
-                level, least, median, most = ([line[key] for line in own] for key in keys)
-                if name == "KDML-SHN":
-                    top.axhline(level[0], linestyle="--", color=look["color"], label=name)
-                    continue
-                top.plot(MULTIPLES, level, label=name, **look)
-                bottom.plot(MULTIPLES, median, **look)
-                bottom.fill_between(MULTIPLES, least, most, color=look["color"], alpha=0.12, lw=0)
-            bottom.plot(MULTIPLES, MULTIPLES, ":", color="black", label="c")
-            top.set(title=title, xscale="log")
-            bottom.set(xscale="log", yscale="log", xlabel="c")
-        axes[0, 0].set_ylabel("test precision@10 (%)")
-        axes[1, 0].set_ylabel("eigenvalues of G")
+                look, levels = LOOKS[method.regularizer], [line["precision"] for line in own]
+                if own and name == "KDML-SHN":
+                    panel.axhline(levels[0], linestyle="--", color=look["color"], label=name)
+                elif own:
+                    panel.plot(MULTIPLES, levels, label=name, **look)
+            panel.set(title=title, xscale="log", xlabel="c, where the regulariser pulls G to c·I")
+        axes[0].set_ylabel("test precision@10 (%)")

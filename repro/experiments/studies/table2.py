@@ -9,47 +9,63 @@ import numpy as np
 
 from repro.core.search import at_grid_end
 from repro.experiments.engine.jobs import Outcome, Study
-from repro.experiments.methods.registry import ROWS, SELF_TUNING
+from repro.experiments.methods.registry import DEFAULT, ROWS
 from repro.experiments.profiles import Context, Profile
 from repro.experiments.render.tables import Line, grid_end_notes, summarise, write_scores
-from repro.experiments.studies.ladders import ladder_notes
+from repro.experiments.studies.ladders import ladder_notes, still_rising
+from repro.experiments.studies.plugin_rows import plugin_notes, plugin_studies
 from repro.experiments.studies.retrieval import protocol_notes, slack_of, trials_of, tuned_studies
+
+Cells = set[tuple[str, str]]  # by method and dataset
+_BOUND = "≥ marks a method that cost stopped while it was still improving."
 
 
 def plan(context: Context) -> list[Study]:
-    return tuned_studies(context.profile, context.datasets("retrieval"), list(ROWS.values()))
+    datasets = context.datasets("retrieval")
+    ours = tuned_studies(context.profile, datasets, list(ROWS.values()))
+    return ours + plugin_studies(context, datasets)
 
 
 def render(context: Context, outcomes: list[Outcome]) -> str:
     profile = context.profile
     laddered = set(product(ladder_notes(profile, outcomes), ("n_pairs", "n_components")))
+    rising = still_rising(profile, outcomes)
     ends = ((outcome, name) for outcome in outcomes for name in _ends(profile, outcome))
     notes = [
         *protocol_notes(profile, outcomes),
         kdml_note(profile),
         *added_rows_notes(outcomes),
+        *plugin_notes(context, outcomes),
         "The CSV also holds retrieval among the test rows, and the chosen settings.",
+        *([_BOUND] if rising else []),
         *size_notes(profile, outcomes),
         *grid_end_notes(
             "In some split, the best value was at an end of its grid",
             ((each, name) for each, name in ends if (each.method, name) not in laddered),
         ),
     ]
-    title = "Table 2: retrieval precision@10 (%)"
-    _write_among_test(context, outcomes)
-    return write_scores(context.out, "table2", title, outcomes, partial(_describe, profile), notes)
+    brief = [
+        f"Profile: {profile.name}. Test rows retrieve from the training rows, and ± is over splits."
+        + (f" {_BOUND}" if rising else ""),
+        "Plain KDML, DPP and Angle have another start than the other KDML rows, which confounds "
+        "their comparison.",
+    ]
+    title, describe = "Table 2: retrieval precision@10 (%)", partial(_describe, profile, rising)
+    _write_among_test(context, outcomes, rising)
+    return write_scores(context.out, "table2", title, outcomes, describe, notes, brief=brief)
 
 
-def _write_among_test(context: Context, outcomes: list[Outcome]) -> None:
+def _write_among_test(context: Context, outcomes: list[Outcome], rising: Cells) -> None:
     def describe(cell: list[Outcome]) -> Line:
-        return summarise(cell, lambda outcome: outcome.results[-1]["among_test"])
+        line = summarise(cell, lambda outcome: outcome.results[-1]["among_test"])
+        return line | {"lower_bound": (cell[0].method, cell[0].dataset.name) in rising}
 
     title = "Table 2, with each test row retrieving among the others"
-    notes = protocol_notes(context.profile, outcomes)
+    notes = protocol_notes(context.profile, outcomes) + ([_BOUND] if rising else [])
     write_scores(context.out, "table2_among_test", title, outcomes, describe, notes, 1, None)
 
 
-def _describe(profile: Profile, cell: list[Outcome]) -> Line:
+def _describe(profile: Profile, rising: Cells, cell: list[Outcome]) -> Line:
     line = summarise(cell, lambda outcome: outcome.results[-1]["precision"])
     among_test = summarise(cell, lambda outcome: outcome.results[-1]["among_test"])
     finals = [outcome.results[-1] for outcome in cell if not outcome.error]
@@ -63,6 +79,8 @@ def _describe(profile: Profile, cell: list[Outcome]) -> Line:
             sorted({name for outcome in cell for name in _ends(profile, outcome)})
         ),
         "converged": float(np.mean(said)) if said else None,
+        "start": getattr(ROWS.get(cell[0].method), "start", None),
+        "lower_bound": (cell[0].method, cell[0].dataset.name) in rising,
     }
 
 
@@ -79,7 +97,8 @@ def kdml_note(profile: Profile) -> str:
         f"{size}, {features}and L-BFGS. With SHN, SFN, VND or LDD it runs to convergence, and "
         "Table 2's CSV gives the share of final fits that did. Plain KDML, DPP and Angle have no "
         "minimum, so their number of iterations is chosen on the validation rows, up to "
-        f"{profile.longest_run}."
+        f"{profile.longest_run}. They also start from principal directions, where the others start "
+        "from a regression onto the classes, so any lead over them is confounded by the start."
     )
 
 
@@ -90,8 +109,7 @@ def added_rows_notes(outcomes: list[Outcome]) -> list[str]:
         "bounded below and does not reward length. Its iterations are chosen as plain KDML's are",
         "LDA": "is linear discriminant analysis, as a check on the linear learners",
         "KRR": "is kernel ridge regression onto the labels",
-        SELF_TUNING.name: "is this package's KDML() with no setting given. It tunes itself, with "
-        "our additions to the method, and takes no part in any verdict",
+        DEFAULT.name: "is KDML(), this package's default, and takes no part in any verdict",
     }
     shown = {outcome.method for outcome in outcomes}
     return [f"{name} is not in the paper. It {notes[name]}." for name in notes if name in shown]

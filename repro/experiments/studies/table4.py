@@ -21,6 +21,7 @@ from repro.experiments.render.tables import (
     summarise,
     write_table,
 )
+from repro.experiments.studies.plugin_rows import plugin_notes, plugin_studies
 from repro.experiments.studies.retrieval import GALLERIES, K, protocol_notes, tuned_studies
 from repro.experiments.studies.table2 import added_rows_notes, kdml_note, size_notes
 
@@ -37,11 +38,12 @@ def plan(context: Context) -> list[Study]:
         context.hint_at_data()
     thinned = [tabular.with_long_tail(each) for each in found if each.published_as == "Cars"]
     names = dict.fromkeys(line["method"] for line in published("table4"))
-    return [
+    ours = [
         study
         for datasets, rows in (([dataset], (*names, "KRR")), (thinned, _THINNED_ROWS))
         for study in tuned_studies(context.profile, datasets, [METHODS[name] for name in rows])
     ]
+    return ours + plugin_studies(context, [dataset, *thinned])
 
 
 def groups(dataset: Dataset, profile: Profile) -> dict[str, list[int]]:
@@ -66,6 +68,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         *protocol_notes(profile, outcomes),
         kdml_note(profile),
         *added_rows_notes(outcomes),
+        *plugin_notes(context, outcomes),
         *size_notes(profile, outcomes),
         *failure_notes(outcomes),
     ]
@@ -97,23 +100,25 @@ def _write_classes(context: Context, outcomes: list[Outcome], notes: list[str]) 
             for label, group in classes.items()
         ]
         printed = [float(line["mean"]) for line in paper if line["method"] == method]
-        theirs = (printed[:FREQUENT], printed[FREQUENT:])
+        theirs = (printed[:FREQUENT], printed[FREQUENT:]) if dataset.published_as else ()
         rows.append(
             [method, *map(cell_text, own), *(f"{np.mean(x):.1f}" if x else "–" for x in theirs)]
         )
         lines += own
     header = ["Method", *(f"{dataset.class_names[label]} ({sizes[label]:,})" for label in classes)]
-    header += ["Published: frequent", "Published: infrequent"]
-    notes = [
+    own_notes = [
         f"Of the classes that have at least {K} training rows and one test row in every split, "
         f"the {FREQUENT} largest and the {INFREQUENT} smallest; their sizes in the dataset are "
-        "in brackets. The fits are Table 2's, tuned for precision over all classes.",
-        "The published columns are means of the paper's own figures on MIMIC-III, over its three "
-        "frequent and its five infrequent diseases.",
-        *notes,
+        "in brackets. The fits are Table 2's, tuned for precision over all classes."
     ]
+    if dataset.published_as:
+        header += ["Published: frequent", "Published: infrequent"]
+        own_notes.append(
+            "The published columns are means of the paper's own figures on MIMIC-III, over its "
+            "three frequent and its five infrequent diseases."
+        )
     title = f"Table 4: precision@10 (%) on frequent and infrequent classes of {dataset.title}"
-    return write_table(context.out, "table4", title, header, rows, notes, lines)
+    return write_table(context.out, "table4", title, header, rows, own_notes + notes, lines)
 
 
 def _write_pooled(context: Context, outcomes: list[Outcome], notes: list[str]) -> str:

@@ -1,6 +1,7 @@
 """Precision against time: one regulariser on RTR, RFF and Nyström features, at several sizes."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -53,6 +54,11 @@ CURVES = {
     "Nystroem": Curve(
         "nystroem", (1 / 16, 1 / 8, 1 / 4, 1 / 2), {"color": "#009E73", "marker": "^"}
     ),
+}
+_LABELS = {
+    "RTR": "exact kernel on ⅛ to all of the rows",
+    "RFF": "⅛ to 8 Fourier features a row",
+    "Nystroem": "1/16 to ½ of the rows as landmarks",
 }
 _ROW = METHODS["KDML-VND-RTR"]
 _PENALTY = PENALTIES["vnd"]
@@ -142,13 +148,20 @@ def best(outcome: Outcome, gallery: str) -> float:
     return max(result[GALLERIES[gallery][0]] for result in outcome.results)
 
 
+def _frontier(points: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
+    """Of some times with their precisions, those that beat all faster ones."""
+    kept: list[tuple[float, float]] = []
+    for seconds, level in sorted(points):
+        if not kept or level > kept[-1][1]:
+            kept.append((seconds, level))
+    return kept
+
+
 def seconds_to(outcome: Outcome, gallery: str, level: float) -> float:
-    """The time to reach a precision, between the sizes that beat all faster ones, in log time."""
-    times, levels = list[float](), list[float]()
-    for result in sorted(outcome.results, key=lambda result: result["seconds"]):
-        if not levels or result[GALLERIES[gallery][0]] > levels[-1]:
-            times.append(max(result["seconds"], 1e-4))
-            levels.append(result[GALLERIES[gallery][0]])
+    """The time to reach a precision, along the frontier of the sizes, in log time."""
+    key = GALLERIES[gallery][0]
+    points = ((max(result["seconds"], 1e-4), result[key]) for result in outcome.results)
+    times, levels = np.transpose(_frontier(points))
     return float(np.exp(np.interp(level, levels, np.log(times))))
 
 
@@ -191,22 +204,18 @@ def _summary(cell: list[Outcome], place: int, key: str) -> Line:
 
 
 def _plot(context: Context, titles: list[str], lines: list[Line]) -> None:
-    caption = f"Profile: {context.profile.name}. Means over splits; each point has its size by it."
+    caption = (
+        f"Profile: {context.profile.name}. The precision that a time buys: higher and further left "
+        "is better. Means over splits. A hollow point is a size that a faster one beats."
+    )
     with figure(context.out, "table5_precision", len(titles), lines, caption=caption) as (axes,):
         for panel, title in zip(axes, titles, strict=True):
             for name, curve in CURVES.items():
                 own = [line for line in lines if (line["method"], line["dataset"]) == (name, title)]
-                points = [(line["seconds"], line["mean"]) for line in own]
-                if points:
-                    panel.plot(*np.transpose(points), label=name, **curve.look)
-                style = {
-                    "textcoords": "offset points",
-                    "fontsize": 6.5,
-                    "color": curve.look["color"],
-                }
-                for line, point in zip(own, points, strict=True):
-                    panel.annotate(f"{line['size']:,}", point, (3, -7), **style)
-            panel.set(title=title, xscale="log", xlabel="seconds")
+                if points := [(line["seconds"], line["mean"]) for line in own]:
+                    panel.plot(*np.transpose(points), lw=0, markerfacecolor="white", **curve.look)
+                    panel.plot(*np.transpose(_frontier(points)), label=_LABELS[name], **curve.look)
+            panel.set(title=title, xscale="log", xlabel="seconds to fit")
             panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
             panel.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
         axes[0].set_ylabel("test precision@10 (%)")

@@ -3,8 +3,6 @@
 import time
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from repro.core.kdml.fit import Fitter
 from repro.core.kdml.workspace import Basis
 from repro.core.regularizers import REGULARIZERS
@@ -14,9 +12,7 @@ from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
 from repro.experiments.methods.kdml import KDML_METHODS, kdml_costs, paper_recipe
 from repro.experiments.methods.method import Shape, median_kernel
 from repro.experiments.profiles import Context
-from repro.experiments.render.plots import LOOKS, figure
 from repro.experiments.render.tables import (
-    Line,
     by_cell,
     cell_text,
     dataset_note,
@@ -51,25 +47,20 @@ _METHODS = {method.name: method for method in KDML_METHODS if method.name[-3:] i
 
 @task("convergence")
 def convergence(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
-    """Each solver's objective against time, from the raw rows on."""
+    """Each solver's time and objective, from the raw rows on."""
     parts, row = load_parts(dataset, split, settings), _METHODS[method]
 
     def solve(solver: str, max_iter: int) -> Result:
-        curve, started = [], time.thread_time()
+        started = time.thread_time()
         kernel = median_kernel(parts.X)
         basis = Basis(kernel, row.representation, settings["n_features"], solver=solver)
         recipe = paper_recipe(row.penalty, settings | {"max_iter": max_iter}, len(parts.y))
-
-        def note(_: Any, value: float) -> None:
-            curve.append([round(time.thread_time() - started, 4), round(value, 7)])
-
-        solution = Fitter(parts.X, Classes(parts.y), 1).fit(basis, recipe, callback=note).solution
+        solution = Fitter(parts.X, Classes(parts.y), 1).fit(basis, recipe).solution
         seconds = time.thread_time() - started
         return {
             "seconds": seconds,
             "objective": solution.objective,
             "converged": solution.converged,
-            "curve": curve,
         }
 
     solve("lbfgs", 1)  # so that loading compiled code is not timed
@@ -130,7 +121,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
 def _write_solvers(context: Context, outcomes: list[Outcome]) -> str:
     size, datasets = SIZES[context.profile.name], datasets_of(outcomes)
     paper = {(line["method"], line["dataset"]): line["hours"] for line in published("table5")}
-    columns = list(dict.fromkeys(column for _, column in paper))
+    columns = [dataset.published_as for dataset in datasets if dataset.published_as]
     rows, lines, cells = [], [], by_cell(outcomes)
     for method in dict.fromkeys(outcome.method for outcome in outcomes):
         for solver, solver_name in _SOLVER_NAMES.items():
@@ -148,7 +139,7 @@ def _write_solvers(context: Context, outcomes: list[Outcome]) -> str:
     notes = [
         f"Profile: {context.profile.name}. CPU seconds on one thread, with no other job running, "
         f"from the raw rows until the solver stops by itself at tol = {TOLERANCE:g}, about 1% of "
-        "the objective's height above its floor (ADMM's constraints must also hold to 1%). "
+        "the objective above its lower bound (ADMM's constraints must also hold to 1%). "
         f"† stopped at {MAX_ITER} iterations. The CSV holds the objectives reached.",
         f"Mean ± deviation over subsamples of at most {size.rows:,} training rows, "
         f"{max(map(len, cells.values()))} of them. "
@@ -157,12 +148,15 @@ def _write_solvers(context: Context, outcomes: list[Outcome]) -> str:
         "RFF approximates the kernel, so its objective is not the same problem as RTR's, and "
         "its precision is not RTR's either: the claim is judged from the table below.",
         *map(dataset_note, datasets),
-        "Published figures are the paper's own, in hours, on all rows and on its hardware.",
+        *(
+            ["Published figures are the paper's own, in hours, on all rows and on its hardware."]
+            if columns
+            else []
+        ),
         *failure_notes(outcomes),
     ]
     header = ["Method", "Solver", *(f"{dataset.title}, s" for dataset in datasets)]
     header += [f"Published: {column}, h" for column in columns]
-    _plot(context, outcomes)
     return write_table(
         context.out, "table5", "Table 5: time to convergence", header, rows, notes, lines, labels=2
     )
@@ -178,45 +172,3 @@ def _describe(cell: list[Outcome], solver: str) -> dict[str, Any]:
         ],
         "capped": sum(not run["converged"] for run in runs),
     }
-
-
-def _plot(context: Context, outcomes: list[Outcome]) -> None:
-    datasets = datasets_of(outcomes)
-    points: list[Line] = []
-    caption = (
-        f"Profile: {context.profile.name}. The first subsample, on one thread. In a gap, ADMM's "
-        "functions are linearly dependent, so LDD is infinite."
-    )
-    with figure(context.out, "table5_curves", len(datasets), points, 2, caption) as axes:
-        for outcome in (each for each in outcomes if each.split == 0 and not each.error):
-            method, column = (
-                _METHODS[outcome.method],
-                [each.name for each in datasets].index(outcome.dataset.name),
-            )
-            for panel, (solver, name) in zip(axes[:, column], _SOLVER_NAMES.items(), strict=True):
-                curve = outcome.results[0][solver]["curve"]
-                style = "--" if method.representation == "rff" else "-"
-                panel.plot(
-                    *np.transpose(curve),
-                    style,
-                    label=method.name,
-                    markevery=[-1],
-                    **LOOKS[method.regularizer],
-                )
-                panel.set(title=f"{outcome.dataset.title}, {name}", xscale="log", xlabel="seconds")
-                points += [
-                    {
-                        "method": method.name,
-                        "dataset": outcome.dataset.title,
-                        "solver": solver,
-                        "seconds": at,
-                        "objective": value,
-                    }
-                    for at, value in curve
-                ]
-        for upper, lower in axes.T:
-            upper.sharex(lower)
-            upper.sharey(lower)
-            upper.autoscale()
-        for panel in axes[:, 0]:
-            panel.set_ylabel("objective")

@@ -43,7 +43,11 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         splits = len({each.split for each in rows if each.dataset.name == dataset.name})
         notes += [dataset_note(dataset), _split_note(dataset, profile, splits)]
     title = "Table 6: classification accuracy (%)"
-    text = write_scores(context.out, "table6", title, rows, _describe, notes)
+    brief = [
+        f"Profile: {profile}. Rows that end in {UNIT} have atoms of unit length.",
+        "The kernel rows other than RFF use the Nyström map, since exact RTR is out of reach.",
+    ]
+    text = write_scores(context.out, "table6", title, rows, _describe, notes, brief=brief)
     return f"{text}\n\n{_write_codes(context, rows)}"
 
 

@@ -32,6 +32,6 @@ for place, (name, values) in enumerate(heights.items()):
     )
 left.set(xticks=[0, 1], xticklabels=list(models), ylim=(0, 1.45), yticks=[])
 left.legend(loc="upper right")
-right.barh(table.columns, models["With groups"].metric_.feature_importances_, color="grey")
+right.barh(table.columns, models["With groups"].feature_importances_, color="grey")
 right.set(xlabel="feature_importances_, with groups")
 plt.show()

@@ -55,16 +55,16 @@ def of_values(truth: np.ndarray, answers: np.ndarray, weights: Weights = None) -
 
 
 def of_rejection(
-    unanswered: np.ndarray, right: np.ndarray, strangers: np.ndarray | None, weights: Weights = None
+    unanswered: np.ndarray, right: np.ndarray, unknown: np.ndarray | None, weights: Weights = None
 ) -> Scores:
-    """``strangers`` marks the rows of classes that the model lacks."""
+    """``unknown`` marks the rows of classes that the model lacks."""
     scores = {
         "answered": _mean(~unanswered, weights),
         "accuracy-of-answered": _mean(right, weights, ~unanswered),
     }
-    if strangers is not None and strangers.any():
-        scores["known-rejected"] = _mean(unanswered, weights, ~strangers)
-        scores["unknown-rejected"] = _mean(unanswered, weights, strangers)
+    if unknown is not None and unknown.any():
+        scores["known-rejected"] = _mean(unanswered, weights, ~unknown)
+        scores["unknown-rejected"] = _mean(unanswered, weights, unknown)
     return scores
 
 

@@ -43,7 +43,7 @@ class _Classes:
     def nearest(self, queries: Queries, space: int) -> np.ndarray:
         if space not in self._indexes:
             self._indexes[space] = self._known.index(space, self._rows, self._codes)
-        return self._indexes[space].least(queries[space], queries.n_jobs)
+        return self._indexes[space].least(queries.within(space), queries.n_jobs)
 
     def squares(self, queries: Queries) -> np.ndarray:
         return np.array([self.nearest(queries, space) for space in SPACES])
@@ -58,7 +58,7 @@ class _Classes:
         if kind in _OF_NEAREST:
             found = self.nearest(queries, space) if squares is None else squares[space]
         else:
-            found = self._centres[space](queries[space], queries.n_jobs)
+            found = self._centres[space](queries.within(space), queries.n_jobs)
         return -np.log(found + floors[space]) if kind else -found
 
     @cached_property

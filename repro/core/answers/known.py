@@ -24,11 +24,12 @@ _CHUNK_VALUES = 2**21
 
 
 class Queries(NamedTuple):
-    """Indexed by a space, it gives the rows in that space."""
-
     embedding: np.ndarray
     inputs: Matrix
     n_jobs: int | None
+
+    def within(self, space: int) -> Matrix:
+        return (self.embedding, self.inputs)[space]
 
     def part(self, cut: slice) -> "Queries":
         return Queries(self.embedding[cut], self.inputs[cut], self.n_jobs)
@@ -106,7 +107,7 @@ class Known:
             weights=_compact(np.r_[self.weights, weights]),
             copies=_compact(np.r_[self.copies, len(self) + copy_groups(more.inputs)]),
             cells=tuple(
-                cells and cells.extended(more[space], more.n_jobs)
+                cells and cells.extended(more.within(space), more.n_jobs)
                 for space, cells in enumerate(self.cells)
             ),
         )

@@ -30,7 +30,7 @@ class OutlierScore:
     floors: np.ndarray  # for each space: added to every squared distance
     means: np.ndarray  # of the distance to the nearest known row
     deviations: np.ndarray
-    radii: np.ndarray  # for each space and class: the unit of distance, so that thin classes pass
+    radii: np.ndarray  # for each space and class: the unit of distance, so that diffuse ones pass
     held_out: np.ndarray  # scores, or their quantiles
 
     @classmethod
@@ -76,7 +76,7 @@ def _typical(trials: Sequence[Trial], space: int) -> float:
         points = (trial.known.embedding, trial.known.inputs)[space][
             rows[:: len(rows) // _SAMPLE + 1]
         ]
-        asked = trial.asked[space][:: len(trial.labels) // _SAMPLE + 1]
+        asked = trial.asked.within(space)[:: len(trial.labels) // _SAMPLE + 1]
         return float(np.median(Squares(points)(asked, 1).mean(axis=1)))
 
     return float(np.mean([of(trial) for trial in trials]))
@@ -86,6 +86,7 @@ def _radii(distances: np.ndarray, classes: np.ndarray, n_classes: int) -> np.nda
     """How far each class's rows lie from a classmate, over what is usual.
 
     The classes' mean logarithms are drawn together by as much as chance explains of their spread.
+    No radius is below 1, since a tight class needs no help to pass.
     """
     found = np.isfinite(distances)
     logs, classes = np.log(distances[found]), classes[found]
@@ -97,4 +98,4 @@ def _radii(distances: np.ndarray, classes: np.ndarray, n_classes: int) -> np.nda
     between = np.mean(means[counts > 0] ** 2 - within / counts[counts > 0])
     if between <= 1e-12:
         return np.ones(n_classes)
-    return np.exp(means * counts * between / (counts * between + within + 1e-12))
+    return np.exp(np.maximum(means, 0) * counts * between / (counts * between + within + 1e-12))

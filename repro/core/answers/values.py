@@ -50,7 +50,7 @@ class _Neighbours:
         if space not in self._indexes:
             self._indexes[space] = self._known.index(space, self._rows, 0 * self._rows)
         squares, rows = self._indexes[space].nearest(
-            queries[space], _NEIGHBOURS + 1, queries.n_jobs
+            queries.within(space), _NEIGHBOURS + 1, queries.n_jobs
         )
         reach = 1.001 * squares[:, -1:] + np.finfo(float).tiny
         shares = (1 - squares / reach) * self._weights[rows]
@@ -88,10 +88,10 @@ class _GuessRule(AnswerRule):
         return replace(self, known=known, residuals=np.vstack([self.residuals, missed]))
 
     def _guesses(self, queries: Queries, wanted: np.ndarray) -> np.ndarray:
-        """Of the neighbours' means, those that are not ``wanted`` are left at 0."""
+        """Of the neighbours' means, those whose weight in ``wanted`` is 0 are left at 0."""
         guesses = np.zeros((3, len(queries.embedding), self.readout.shape[1]))
         guesses[0] = queries.embedding @ self.readout[:-1] + self.readout[-1]
-        for space in np.flatnonzero(wanted):
+        for space in np.flatnonzero(wanted).tolist():
             guesses[1 + space] = self._fitted(queries, space)[0]
         return guesses
 
@@ -137,7 +137,7 @@ class ValueRule(_GuessRule):
         return values + self._from_added(queries)[0] if len(self.residuals) else values
 
     def _learned(self, queries: Queries) -> np.ndarray:
-        guesses = self._guesses(queries, self.shares[1:].any(axis=1))
+        guesses = self._guesses(queries, self.shares[1:].sum(axis=1))
         return np.einsum("ko,kno->no", self.shares, guesses)
 
 

@@ -11,17 +11,17 @@ from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from repro.core.auto.held_out import HeldOut
+from repro.core.auto.chain import Choice, choose, unvalidated
+from repro.core.auto.concatenation import InputFeatures
+from repro.core.auto.factors import importances
+from repro.core.auto.held_out import HeldOut, cross_fitted
+from repro.core.auto.learners import Learned, Learner, Request
 from repro.core.auto.training import Training
 from repro.core.features.graphs import Graph, unit_rows_graph
-from repro.core.features.inputs import UNMAPPED
+from repro.core.features.inputs import UNMAPPED, InputMap
 from repro.core.features.kernels import OF_DISTANCES, Matrix, resolve_kernel
-from repro.core.features.maps import REPRESENTATIONS, first_part
-from repro.core.kdml.beside import Beside
-from repro.core.kdml.final import Finished, again, finish, remembered
+from repro.core.features.maps import REPRESENTATIONS
 from repro.core.kdml.fit import SOLVERS
-from repro.core.kdml.survey.factors import importances
-from repro.core.kdml.tuning import Request, Tuned, tune
 from repro.core.kdml.workspace import Basis
 from repro.core.metrics import NEGLIGIBLE, unit_rows
 from repro.core.progress import progress_bar
@@ -46,12 +46,15 @@ from repro.estimators.supervision import TARGETS, labelled_training, read_groups
 from repro.ops._threads import blas_threads
 
 _FEATURES = 2048
+_EXPECTED_TRIALS = 20
 _CHOSEN = ("n_components", "alpha", "gamma", "threshold", "normalize")
 _SPACE = ("kernel", "input_metric", "validation")  # every choice depends on these
 _PENALTY = ("regularizer", "n_components", "gamma", "threshold", "representation", "n_features")
+_OF_PAIR_LOSS = ("regularizer", "alpha", "threshold", "max_iter")
+_OF_KERNEL = ("n_components", "kernel", "gamma", "input_metric", "representation", "n_features")
 _REGULARIZER = Rule(
-    f"{one_of(None, *REGULARIZERS).description} or a function of G",
-    lambda value: callable(value) or one_of(None, *REGULARIZERS).allows(value),
+    f"{one_of('auto', None, *REGULARIZERS).description} or a function of G",
+    lambda value: callable(value) or one_of("auto", None, *REGULARIZERS).allows(value),
 )
 
 
@@ -174,17 +177,23 @@ class KDML(KernelEmbedding):
     """
 
     gamma_: float | None
+    alpha_: float | None
+    stages_: tuple[str, ...]
     trials_: list[dict[str, Any]]
-    calibration_: tuple[float, float] | None  # the slope and intercept of the log-odds
-    beside_: Beside | None
-    _average: dict[str, Any] | None  # the last fit's regressions, if that is all it was
-    _asked: dict[str, Any]  # of the last fit: what its choices depended on
+    calibration_: tuple[float, ...] | None  # of pairs: see `Pairs.calibration`
+    input_features_: InputFeatures | None
+    # What a warm start needs of the last fit: what its choices depended on, the map before its
+    # kernel, and its learner unless that was the pair loss, which the attributes describe.
+    _asked: dict[str, Any]
+    _inputs: InputMap
+    _learner: Learner | None
 
     _state = (
         *KernelEmbedding._state,
-        *("gamma_", "alpha_", "threshold_", "normalize_", "representation_", "trials_"),
-        *("mean_", "gram_", "objective_", "n_iter_", "converged_", "calibration_", "_asked"),
-        *("target_", "kernel_", "input_metric_", "feature_importances_", "beside_", "_average"),
+        *("stages_", "held_out_score_", "baseline_score_", "trials_", "target_", "calibration_"),
+        *("kernel_", "gamma_", "input_metric_", "representation_", "feature_importances_"),
+        *("alpha_", "threshold_", "gram_", "objective_", "n_iter_", "converged_"),
+        *("normalize_", "mean_", "input_features_", "_asked", "_inputs", "_learner"),
     )
     _rules: ClassVar = {
         "n_components": AUTO | COUNT,
@@ -208,7 +217,7 @@ class KDML(KernelEmbedding):
         self,
         n_components: int | str = "auto",
         *,
-        regularizer: str | Callable[[np.ndarray], tuple[float, np.ndarray]] | None = "sfn",
+        regularizer: str | Callable[[np.ndarray], tuple[float, np.ndarray]] | None = "auto",
         alpha: float | str = "auto",
         kernel: Any = "auto",
         gamma: float | str = "auto",
@@ -275,6 +284,37 @@ class KDML(KernelEmbedding):
         """
         self._fit(self._labelled(X, y, groups, sample_weight))
         return self
+
+    def fit_transform(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """Fit, and give each row the place that it would have had if it had been held out.
+
+        Use this for a learner that follows, or for a picture. ``transform`` of the training rows
+        shows their own labels, which suits only a search. The two are equal if nothing was chosen
+        on held-out rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            As in ``fit``.
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+            As in ``fit``.
+        groups : array-like of shape (n_rows,), default=None
+            As in ``fit``.
+        sample_weight : array-like of shape (n_rows,), default=None
+            As in ``fit``.
+
+        Returns
+        -------
+        Z : ndarray of shape (n_rows, n_components)
+            In float32 for float32 input, and otherwise in float64.
+        """
+        return self._fit_and_place(X, y, groups, sample_weight, hold_out=False)[1]
 
     def fit_pairs(
         self,
@@ -373,7 +413,7 @@ class KDML(KernelEmbedding):
         left, right = self._embed(self._check_new(A)), self._embed(self._check_new(B))
         if len(left) != len(right):
             raise ValueError(f"A has {len(left)} rows, but B has {len(right)}")
-        slope, intercept = self.calibration_
+        slope, intercept = self.calibration_[:2]
         return expit(slope * np.sum((left - right) ** 2, axis=1, dtype=float) + intercept)
 
     def predict_pairs(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
@@ -393,30 +433,49 @@ class KDML(KernelEmbedding):
         """
         return self.pair_probability(A, B) > 0.5
 
-    def _embed(self, X: Matrix) -> np.ndarray:
-        embedding = super()._embed(X)
-        if self.normalize_:
-            embedding -= self.mean_
-            embedding = unit_rows(embedding)
-        return embedding if self.beside_ is None else self.beside_.added(embedding, X, self.n_jobs)
-
     def to_graph(self, graph: Graph, rows: str) -> str:
         """:meta private:"""
         embedding = super().to_graph(graph, rows)
         if self.normalize_:
             embedding = unit_rows_graph(graph, graph.Sub(embedding, self.mean_), NEGLIGIBLE)
-        return embedding if self.beside_ is None else self.beside_.to_graph(graph, embedding, rows)
+        if self.input_features_ is None:
+            return embedding
+        return self.input_features_.to_graph(graph, embedding, rows)
 
     def _check_state(self) -> None:
         super()._check_state()
-        if self.beside_ is not None and not self.beside_.takes(self.n_features_in_):
+        if self.input_features_ and not self.input_features_.takes(self.n_features_in_):
             raise ValueError(DISAGREE)
+
+    def _embed(self, X: Matrix) -> np.ndarray:
+        return self._output(super()._embed(X), X)
+
+    def _output(self, learned: np.ndarray, X: Matrix) -> np.ndarray:
+        if self.normalize_:
+            learned = unit_rows(learned - self.mean_)
+        if self.input_features_ is None:
+            return learned
+        return self.input_features_.added(learned, X, self.n_jobs)
 
     def _fit_and_hold_out(
         self, X: ArrayLike, y: ArrayLike, groups: Any = None, sample_weight: Any = None
     ) -> list[HeldOut]:
-        """``fit``, and the folds of its search under the settings that it chose."""
-        return self._fit(self._labelled(X, y, groups, sample_weight), hold_out=True).held_out
+        """``fit``, and folds under the settings that it chose."""
+        return self._fit(self._labelled(X, y, groups, sample_weight), hold_out=True)[0]
+
+    def _fit_and_place(
+        self, X: ArrayLike, y: Any, groups: Any, sample_weight: Any, hold_out: bool = True
+    ) -> tuple[list[HeldOut], np.ndarray]:
+        """Also each row's held-out place."""
+        training = self._labelled(X, y, groups, sample_weight)
+        folds, places = self._fit(training, hold_out, place=True)
+        rows = self._check_new(X)
+        if places is None:
+            return folds, self._embed(rows).astype(rows.dtype, copy=False)
+        learned = np.empty((rows.shape[0], places.shape[1]), places.dtype)
+        absent = np.setdiff1d(np.arange(len(learned)), training.rows)
+        learned[training.rows], learned[absent] = places, super()._embed(rows[absent])
+        return folds, self._output(learned, rows).astype(rows.dtype, copy=False)
 
     def _labelled(self, X: ArrayLike, y: Any, groups: Any, weights: Any) -> Training:
         rows = self._check_unlabelled(X, fewest=2)
@@ -445,64 +504,88 @@ class KDML(KernelEmbedding):
             del self.classes_
         self.target_ = kind
 
-    def _fit(self, training: Training, hold_out: bool = False) -> Tuned:
+    def _fit(
+        self, training: Training, hold_out: bool = False, place: bool = False
+    ) -> tuple[list[HeldOut], np.ndarray | None]:
+        """Its folds and, if ``place``, the learned part at each row as if that were held out."""
         asked = {name: getattr(self, name) for name in (*_CHOSEN, *_SPACE, *_PENALTY, "max_iter")}
-        asked |= {"columns": self.n_features_in_, "target": self.target_}
-        warm = self.warm_start and hasattr(self, "coefficients_")
+        asked |= {"columns": self.n_features_in_, "target": self.target_, "solver": self.solver}
+        warm = self.warm_start and hasattr(self, "_asked")
         warm = warm and self._unchanged(asked, *_SPACE, "columns", "target")
-        kept = self._still_chosen(asked) if warm else {}
-        settings, rng = asked | kept, self._generator()
-        request, seed = self._request(settings), int(rng.integers(2**31))
-        training = training.merged() if self.alpha == "auto" else training
         training = training.dense_if_small() if self.gamma == "auto" else training
+        rng, places, held_out = self._generator(), np.arange(len(training.rows)), None
         with blas_threads(1):
-            basis = self._basis(training.X, settings["gamma"], seed, "gamma" in kept)
-            if warm and "alpha" in kept and self._average and self._unchanged(asked, *asked):
-                tuned = again(self._average, request, self.normalize_)
+            request = self._request(asked, warm, training.X, int(rng.integers(2**31)))
+            searched = request.leaves_a_choice or hold_out or training.target.calibrates
+            if searched or self.alpha == "auto":
+                training, places = training.canonical()
+            if warm and self._learner and self._unchanged(asked, *asked):
+                choice = Choice(self._learner, self.normalize_)
+            elif searched:
+                with progress_bar("Choosing settings", _EXPECTED_TRIALS, self.verbose) as advance:
+                    choice = choose(training, request, rng, self.n_jobs, advance, hold_out)
             else:
-                tuned = tune(training, basis, request, rng, self.n_jobs, self.verbose, hold_out)
-            if "n_components" in kept and self.beside_:
-                tuned = replace(tuned, choice=tuned.choice._replace(input_share=self.beside_.share))
-            recipe = tuned.choice.recipe
-            earlier = (self.feature_map_, self.coefficients_) if warm and recipe.max_iter else None
-            with progress_bar("Fitting", recipe.max_iter, self.verbose) as advance:
-                model = finish(
-                    training,
-                    basis,
-                    tuned,
-                    earlier,
-                    self.n_jobs,
-                    lambda _, value: advance(note=f"objective {value:.5g}"),
+                choice = unvalidated(training, request)
+            if warm and self.input_features_ and self.n_components == "auto":
+                choice = replace(
+                    choice, input_share=choice.input_share or self.input_features_.share
                 )
-            self._keep(model, tuned)
-            if tuned.importances is not None:
-                self.feature_importances_ = tuned.importances
-            elif training.precomputed:
-                self.__dict__.pop("feature_importances_", None)
-            elif "gamma" not in kept:
-                self.feature_importances_ = importances(training.X)
+            learned = _signed(self._finished(training, choice, request, warm), training.X)
+            self._keep(training, choice, learned, warm)
+            if place and choice.parts and request.leaves_a_choice:
+                with progress_bar(
+                    "Holding out each row", len(choice.parts), self.verbose
+                ) as advance:
+                    found = cross_fitted(
+                        training, learned, choice.parts, request, self.n_jobs, advance
+                    )
+                held_out = found[places]
         if training.precomputed:  # its landmarks are columns of the user's matrix
             columns: Any = self.feature_map_
             self.feature_map_ = replace(columns, landmarks=training.rows[columns.landmarks])
-        self._asked, self.trials_ = asked, (self.trials_ if warm else []) + tuned.trials
-        self.calibration_, target = tuned.calibration, training.target
-        if target.calibrates and not tuned.calibration:
-            self.calibration_ = target.calibration([(target, self._embed(training.X))])
-        return tuned
+        self._asked = asked
+        return choice.held_out, held_out
 
-    def _basis(self, X: Matrix, gamma: Any, seed: int, as_before: bool) -> Basis:
-        name = "rbf" if self.kernel == "auto" else self.kernel
-        kernel = resolve_kernel(self.kernel_ if as_before else name, gamma, X)
+    def _request(self, asked: dict[str, Any], warm: bool, X: Matrix, seed: int) -> Request:
+        kept = self._still_chosen(asked) if warm else {}
+        settings, as_before = asked | kept, "gamma" in kept
+        name = self.kernel_ if as_before else "rbf" if self.kernel == "auto" else self.kernel
+        kernel = resolve_kernel(name, settings["gamma"], X)
         if self.input_metric in ("diagonal", "full") and kernel.name not in OF_DISTANCES:
             raise ValueError(
                 f"input_metric={self.input_metric!r} needs a kernel of distances, one of "
                 f"{OF_DISTANCES}, not {self.kernel!r}"
             )
-        inputs = (
-            getattr(first_part(self.feature_map_), "inputs", UNMAPPED) if as_before else UNMAPPED
+        regularizer = find_regularizer("sfn" if self.regularizer == "auto" else self.regularizer)
+        if self.solver == "admm":
+            require_admm_step(regularizer, self.alpha)
+        any_width = settings["gamma"] == "auto" and kernel.gamma is not None
+        kernels: tuple[str, ...] = (str(kernel.name),) if kernel.name in OF_DISTANCES else ()
+        if any_width and self.kernel == "auto" and self.representation in ("auto", "rtr"):
+            kernels = OF_DISTANCES
+        learns_metric = kernels and not as_before and (any_width or self.input_metric != "auto")
+        pair_loss = self.solver == "admm" or "alpha" in kept or _named(asked, _OF_PAIR_LOSS)
+        features, inputs = (
+            _given(self.n_features, _FEATURES),
+            self._inputs if as_before else UNMAPPED,
         )
-        width = _given(self.n_features, _FEATURES)
-        return Basis(kernel, self.representation, width, seed, self.solver, inputs=inputs)
+        return Request(
+            Basis(kernel, self.representation, features, seed, self.solver, inputs=inputs),
+            kernels,
+            any_width,
+            self.input_metric if learns_metric else None,
+            regularizer,
+            self.tol,
+            unseen=self.validation == "classes",
+            needs_pair_loss=pair_loss,
+            needs_kernel=pair_loss or _named(asked, _OF_KERNEL),
+            short=self.alpha == "auto",
+            alpha=_given(settings["alpha"]),
+            size=_given(settings["n_components"]),
+            threshold=_given(settings["threshold"]),
+            normalize=_given(settings["normalize"]),
+            max_iter=_given(self.max_iter),
+        )
 
     def _unchanged(self, asked: dict[str, Any], *names: str) -> bool:
         return all(asked[name] == self._asked.get(name, asked[name]) for name in names)
@@ -511,51 +594,79 @@ class KDML(KernelEmbedding):
         """The last fit's choices. That of α depends on the whole problem."""
         names = [name for name in _CHOSEN if asked[name] == self._asked[name] == "auto"]
         kept = {name: getattr(self, f"{name}_") for name in names}
-        if "n_components" in kept:
-            kept["n_components"] = self.coefficients_.shape[1]  # without the input beside them
+        if "n_components" in kept:  # without the input's features
+            kept["n_components"] = None if self.kernel_ is None else self.coefficients_.shape[1]
         if not self._unchanged(asked, *_PENALTY):
             kept.pop("alpha", None)
         return {name: value for name, value in kept.items() if value is not None}
 
-    def _request(self, settings: dict[str, Any]) -> Request:
-        regularizer = find_regularizer(self.regularizer)
-        if self.solver == "admm":
-            require_admm_step(regularizer, self.alpha)
-        return Request(
-            regularizer,
-            self.tol,
-            unseen=self.validation == "classes",
-            short=self.alpha == "auto",
-            alpha=_given(settings["alpha"]),
-            size=_given(settings["n_components"]),
-            threshold=_given(settings["threshold"]),
-            width=None if settings["gamma"] == "auto" else 1.0,
-            normalize=_given(settings["normalize"]),
-            max_iter=_given(self.max_iter),
-            any_kernel=self.kernel == "auto",
-            input_metric=self.input_metric if settings["gamma"] == self.gamma else None,
+    def _finished(
+        self, training: Training, choice: Choice, request: Request, warm: bool
+    ) -> Learned:
+        """The fit on all rows."""
+        with progress_bar("Fitting", request.max_iter or _EXPECTED_TRIALS, self.verbose) as advance:
+            request = replace(
+                request,
+                earlier=(self.feature_map_, self.coefficients_) if warm and self.kernel_ else None,
+                callback=lambda _, value: advance(note=f"objective {value:.5g}"),
+            )
+            fit = choice.learner.fit
+            return choice.finished or fit(training.X, training.target, request, self.n_jobs)
+
+    def _keep(self, training: Training, choice: Choice, learned: Learned, warm: bool) -> None:
+        X, target, learner, Z = training.X, training.target, choice.learner, learned.values
+        weights = None if target.weights is None else target.weights[learned.rows]
+        self.feature_map_, self.coefficients_ = learned.map, learned.coef
+        self.mean_, self.normalize_ = np.average(Z, 0, weights).astype(Z.dtype), choice.normalize
+        self.stages_, self.n_components_, self.input_features_ = learner.stages, Z.shape[1], None
+        if choice.input_share:
+            rows = np.arange(X.shape[0])[learned.rows]
+            features = InputFeatures.fit(X, rows, Z, target, learner)
+            self.input_features_ = features.shared(choice.input_share, choice.normalize)
+            self.stages_, self.n_components_ = (
+                (*self.stages_, "input"),
+                Z.shape[1] + len(features.mean),
+            )
+
+        base, self.representation_ = learner.base, learned.representation
+        self.kernel_, self.gamma_ = (base.kernel.name, base.kernel.gamma) if base else (None, None)
+        self._inputs, self._learner = (
+            base.inputs if base else UNMAPPED,
+            None if learned.fit else learner,
         )
+        self.input_metric_ = self._inputs.form
+        if choice.importances is not None:
+            self.feature_importances_ = choice.importances
+        elif training.precomputed:
+            self.__dict__.pop("feature_importances_", None)
+        elif not warm:
+            self.feature_importances_ = importances(X)
 
-    def _keep(self, model: Finished, tuned: Tuned) -> None:
-        fit, (self.feature_map_, coef, Z, _), self.beside_ = model
-        workspace, solution, regularizer = fit.workspace, fit.solution, fit.problem.regularizer
-        X, recipe, basis = workspace.given, tuned.choice.recipe, workspace.basis
-        signs = column_signs(X[workspace.sampled(len(Z))], Z)
-        self.coefficients_, self.mean_ = coef * signs, Z.mean(axis=0) * signs
-        functions = workspace.space.refreshed(solution.functions)
-        self.gram_ = fit.problem.gram(functions) * np.outer(signs, signs)
-        self.n_components_ = coef.shape[1] + (len(self.beside_.mean) if self.beside_ else 0)
-        self.threshold_, self.normalize_ = float(recipe.threshold), bool(tuned.choice.normalize)
-        self.objective_, self.n_iter_ = solution.objective, max(1, solution.n_iter)
-        self.alpha_, self.converged_ = fit.problem.alpha, solution.converged
-        self.kernel_, self.gamma_ = basis.kernel.name, basis.kernel.gamma
-        self.input_metric_, self.representation_ = basis.inputs.form, basis.representation_for(X)
-        self._average = remembered(tuned)
-
+        self.trials_ = (self.trials_ if warm else []) + choice.trials
+        self.held_out_score_ = choice.trials[-1]["score"] if choice.trials else None
+        self.baseline_score_, self.calibration_ = choice.baseline, choice.calibration
+        if target.calibrates and not choice.calibration:
+            self.calibration_ = target.calibration([(target, (self._embed(X),) * 2)])
+        self._keep_solution(learned)
         # Distances have the loss's scale. SHN nears a collapse too slowly to arrive within tol.
-        noise = 0.03 if regularizer and regularizer.only_length and self.alpha_ else 1e-4
-        advice = f"alpha={self.alpha_:.3g} may be too large; lower it, or " * bool(self.alpha_)
-        warn_if_collapsed(self.feature_map_, X, Z, f"{advice}try another kernel or gamma", noise)
+        regularizer = learned.fit.problem.regularizer if learned.fit and self.alpha_ else None
+        noise = 0.03 if regularizer and regularizer.only_length else 1e-4 if learner.stages else 0.0
+        advice = "try another kernel or gamma"
+        if self.alpha_:
+            advice = f"alpha={self.alpha_:.3g} may be too large; lower it, or {advice}"
+        warn_if_collapsed(self.feature_map_, X, Z, advice, noise)
+
+    def _keep_solution(self, learned: Learned) -> None:
+        """What only the pair loss has."""
+        self.alpha_ = self.threshold_ = self.gram_ = self.objective_ = None
+        self.n_iter_, self.converged_ = 1, True
+        if (fit := learned.fit) is None:
+            return
+        solution, recipe = fit.solution, fit.recipe
+        self.alpha_, self.threshold_ = fit.problem.alpha, float(recipe.threshold)
+        self.gram_ = fit.problem.gram(fit.workspace.space.refreshed(solution.functions))
+        self.objective_, self.converged_ = solution.objective, solution.converged
+        self.n_iter_ = max(1, solution.n_iter)
         ours = self.alpha == self.max_iter == "auto"
         if replace(recipe, alpha=self.alpha_, short=ours).has_minimum and not self.converged_:
             advice = "max_iter or tol" if solution.n_iter == recipe.max_iter else "alpha"
@@ -563,8 +674,22 @@ class KDML(KernelEmbedding):
                 f"the fit stopped after {solution.n_iter} iterations, before it met "
                 f"tol={self.tol:g}; raise {advice}",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
+
+
+def _signed(learned: Learned, X: Matrix) -> Learned:
+    """With signs that do not depend on the order of the rows."""
+    if learned.coef is None:
+        return learned
+    signs, fit = column_signs(X[learned.rows], learned.values), learned.fit
+    if fit is not None:
+        fit = replace(fit, solution=replace(fit.solution, functions=fit.solution.functions * signs))
+    return learned._replace(coef=learned.coef * signs, values=learned.values * signs, fit=fit)
+
+
+def _named(settings: dict[str, Any], names: tuple[str, ...]) -> bool:
+    return any(settings[name] != "auto" for name in names)
 
 
 def _given(value: Any, default: Any = None) -> Any:

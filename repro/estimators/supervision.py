@@ -10,7 +10,7 @@ from repro.core.auto.training import Training
 from repro.core.features.kernels import Matrix, dense
 from repro.core.labels import as_labels, by_appearance, encode_labels
 from repro.core.targets.classes import Classes
-from repro.core.targets.values import Values
+from repro.core.targets.values import LabelSets, Values
 from repro.ops._labels import classes_and_codes
 
 TARGETS = ("classes", "multilabel", "continuous")
@@ -88,6 +88,6 @@ def labelled_training(
     if not np.ptp(values, axis=0).any():
         raise ValueError("y is the same for every row, so no two rows are dissimilar")
     target = (
-        Values(values, weights) if kind == "multilabel" else Values.standardised(values, weights)
+        LabelSets(values, weights) if kind == "multilabel" else Values.standardised(values, weights)
     )
     return Training(X, target, rows, groups, precomputed), None

@@ -21,9 +21,12 @@ from repro import map_at_r, precision_at_k
 UCI = ("iris", "wine", "balance", "ionosphere", "spectfheart", "sonar")
 
 
-def splits(X, y, count=3, most=1000, scaled=slice(None)):
-    """70% of the rows for training, or ``most``. The ``scaled`` columns are standardised."""
-    for split in range(count):
+def splits(X, y, count=None, most=1000, scaled=slice(None)):
+    """70% of the rows for training, or ``most``. The ``scaled`` columns are standardised.
+
+    Small sets have more splits, since their scores are noisier.
+    """
+    for split in range(count or int(np.clip(3000 // len(y), 3, 12))):
         order = np.random.default_rng(split).permutation(len(y))
         train, test = np.split(order, [min(most, int(0.7 * len(y)))])
         rows = X if scaled is None else X.astype(float)
@@ -33,7 +36,7 @@ def splits(X, y, count=3, most=1000, scaled=slice(None)):
         yield rows[train], y[train], rows[test], y[test]
 
 
-def table_splits(path, count=3, most=1000):
+def table_splits(path, count=None, most=1000):
     table = pd.read_csv(path)
     y = table.pop(table.columns[-1]).to_numpy()
     encoded = pd.get_dummies(table)
@@ -78,7 +81,7 @@ def _each(score, parts):
 def _vectors(path):
     with np.load(path) as stored:
         X, y = normalize(stored["X"].astype(np.float32)), stored["y"]
-        return X, y, stored["is_train"] if "is_train" in stored else None
+        return X, y, stored.get("is_train")
 
 
 def _images(path, n_classes=None):
@@ -101,7 +104,12 @@ def _documents(path, most=None):
     table = pd.read_csv(path)
     train, test = table[table.split == "train"][:most], table[table.split != "train"]
     words = TfidfVectorizer(min_df=2, sublinear_tf=True).fit(train.text)
-    yield words.transform(train.text), train.label.array, words.transform(test.text), test.label.array
+    yield (
+        words.transform(train.text),
+        train.label.array,
+        words.transform(test.text),
+        test.label.array,
+    )
 
 
 def _labels(path):
@@ -155,7 +163,9 @@ def tasks(data, uci=None):
             precision, partial(table_splits, uci / "letter.csv", 1, 5000)
         ),
         ("text", "intents"): _each(precision, partial(_images, intents)),
-        ("text", "r52"): _each(precision, partial(_documents, data / "reuters-r52/r52.csv.gz", 3000)),
+        ("text", "r52"): _each(
+            precision, partial(_documents, data / "reuters-r52/r52.csv.gz", 3000)
+        ),
         ("images", "birds"): _each(precision, partial(_images, birds, 60)),
         ("images", "cars"): _each(precision, partial(_images, data / "cars/vgg16.npz", 60)),
         ("unseen classes", "intents"): _each(by_class, partial(_halves, intents, 77)),

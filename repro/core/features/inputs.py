@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
 from repro.core.features.graphs import Graph
-from repro.core.features.kernels import Matrix, shifted
+from repro.core.features.kernels import Matrix, dense, shifted
 from repro.ops._products import matmul
 from repro.ops._threads import blocks
 
@@ -25,7 +25,7 @@ class InputMap:
     rooted: bool = False
     floor: np.ndarray | None = None
     center: np.ndarray | None = None
-    factor: np.ndarray | None = None
+    factor: Matrix = None
 
     @classmethod
     def roots_of(cls, X: Matrix) -> "InputMap":
@@ -75,7 +75,8 @@ class InputMap:
             return X
         factor = self.factor.astype(X.dtype, copy=False)
         if factor.ndim == 2:
-            return X @ factor if issparse(X) else matmul(X, factor, n_jobs)
+            sparse = issparse(X) or issparse(factor)
+            return dense(X @ factor) if sparse else matmul(X, factor, n_jobs)
         if issparse(X):
             return csr_matrix((X.data * factor[X.indices], X.indices, X.indptr), X.shape)
         return X * factor

@@ -8,7 +8,7 @@ in ``_state`` are part of the format.
 from dataclasses import dataclass, fields
 from functools import cached_property, reduce
 from operator import iadd
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -266,8 +266,71 @@ def joined(terms: list[tuple[FeatureMap, np.ndarray]]) -> tuple[FeatureMap, np.n
     return JoinedMap(parts[0].dtype, None, parts), np.vstack([coef for _, coef in terms])
 
 
-def first_part(feature_map: FeatureMap) -> FeatureMap:
-    return feature_map.parts[0] if isinstance(feature_map, JoinedMap) else feature_map
+def mapped(inputs: InputMap, inner: FeatureMap) -> FeatureMap:
+    return MappedMap(inner.dtype, None, inputs, inner) if inputs.rooted or inputs.form else inner
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """Training rows as a model keeps them: in float32, about a centre in their own precision."""
+
+    _state: ClassVar = ("rows", "origin")
+    rows: Matrix
+    origin: np.ndarray | None
+
+    @classmethod
+    def of(cls, X: Matrix) -> Self:
+        origin = None if X.dtype == np.float32 else center_of(X)
+        rows = shifted(X, origin)
+        size = abs(rows).max()
+        return cls(rows.astype(np.float32) if 1e-25 < size < 1e35 else rows.copy(), origin)
+
+    def restored(self) -> Matrix:
+        if self.origin is None:
+            return self.rows
+        return shifted(self.rows.astype(self.origin.dtype), -self.origin)
+
+    def kernel_map(self, inputs: InputMap, kernel: Kernel, dtype: str) -> "RowsMap":
+        return RowsMap(dtype, None, self, inputs, kernel)
+
+
+@dataclass(frozen=True)
+class RowsMap(FeatureMap):
+    """Kernel values at the training rows, which several such maps may share."""
+
+    _state: ClassVar = ("dtype", "center", "stored", "inputs", "kernel")
+    stored: StoredRows
+    inputs: InputMap
+    kernel: Kernel
+
+    @property
+    def width(self) -> int:
+        return self.stored.rows.shape[0]
+
+    @property
+    def decays(self) -> bool:
+        return True
+
+    @cached_property
+    def _prepared(self) -> FeatureMap:
+        rows = self.inputs(self.stored.restored())
+        return mapped(
+            self.inputs, landmark_map(rows, self.kernel, np.arange(self.width), self.dtype)
+        )
+
+    def _columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        return self._prepared.columns(X, n_jobs)
+
+    def _times(self, X: Matrix, coef: np.ndarray) -> np.ndarray:
+        return self._prepared._times(shifted(X, self._prepared.center), coef)
+
+    def _takes(self, n_columns: int) -> bool:
+        origin, rows = self.stored.origin, self.stored.rows
+        centred = origin is None or origin.shape == (n_columns,)
+        return centred and rows.shape[1:] == (n_columns,) and self.inputs.takes(n_columns)
+
+    def _graph(self, graph: Graph, rows: str, coef: np.ndarray | None) -> str:
+        return self._prepared.to_graph(graph, rows, coef)
 
 
 @dataclass(frozen=True)

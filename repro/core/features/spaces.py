@@ -33,6 +33,7 @@ _MOST_GROUPS = 1024  # or an eighth of the rows: each takes a column beside the 
 class Space(ABC):
     map: FeatureMap
     scale: float  # the mean of k(x, x)
+    is_dual = False  # it has a coefficient for each row, in their order
 
     @abstractmethod
     def principal(self, count: int, rng: np.random.Generator) -> Functions:
@@ -94,6 +95,8 @@ class DualSpace(Space):
     Repeated rows give K a null space. A part of A in it changes no function, so nothing checks
     its growth under LDD until rounding swamps G. Averaging R over ``copies`` keeps A out of it.
     """
+
+    is_dual = True
 
     def __init__(
         self,

@@ -1,1 +1,1 @@
-"""What is particular to KDML: its starts, its one way to fit, and its search."""
+"""The problem of KDML: its objective, its starts, and the one way to solve it."""

@@ -24,6 +24,7 @@ SOLVERS = {"lbfgs": solve_lbfgs, "admm": solve_admm}
 @dataclass(frozen=True)
 class Fit:
     workspace: Workspace
+    recipe: Recipe
     problem: Problem
     solution: Solution
 
@@ -67,7 +68,7 @@ class Fitter:
                 start = carried
         solution = SOLVERS[basis.solver](problem, start, recipe.max_iter, recipe.tol, callback)
         kept.path.add(recipe, problem, solution)
-        return Fit(kept.workspace, problem, solution)
+        return Fit(kept.workspace, recipe, problem, solution)
 
     def embeddings(self, functions: Functions) -> tuple[np.ndarray, np.ndarray]:
         """Of the fitted rows and of the queries, under functions from the latest fit."""

@@ -45,12 +45,12 @@ class Path:
         if not recipe.has_minimum:
             return None
         workspace, target = self._workspace, self._workspace.target
-        size, problem = recipe.n_components(target), pose(workspace, recipe)
+        size, problem = recipe.size, pose(workspace, recipe)
         line: dict[float, Functions] = {}  # by decades of α above this one
         for other, functions, height in self._minima:
             if (other.regularizer, other.threshold) != (recipe.regularizer, recipe.threshold):
                 continue
-            away, had = math.log10((other.alpha or 0) / problem.alpha), other.n_components(target)
+            away, had = math.log10((other.alpha or 0) / problem.alpha), other.size
             if had == size and abs(away) <= _REACH and (away <= 0 or height < _CROWDED):
                 line.setdefault(away, functions)
             elif away == 0 and had >= min(size, target.natural_size):

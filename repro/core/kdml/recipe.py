@@ -39,19 +39,15 @@ _APART = 6.0  # the squared distance of two classes near a usual minimum without
 @dataclass(frozen=True)
 class Recipe:
     regularizer: Regularizer | None = None
-    alpha: float | None = None  # None derives it from the strength
-    size: int | str = "natural"  # K, or a rule: "half", "natural" or "padded"
+    alpha: float | None = None  # None derives it from the ridge
+    size: int = 2  # K
     threshold: float = 4.0
     width: float = 1.0  # a factor on the kernel's γ
-    strength: float = 0.0  # in decades; 0 is a ridge of 0.1
+    ridge: float = 0.1  # of the start, and so also what α is derived from
     max_iter: int = 0  # 0 stops at the start
     tol: float = 1e-4
     short: bool = False  # α was chosen for a fit that stops early
     quiet: bool = False  # functions beyond the goal's start out too faint to sway any neighbour
-
-    @property
-    def ridge(self) -> float:
-        return 0.1 * 10**self.strength
 
     @property
     def has_minimum(self) -> bool:
@@ -62,13 +58,6 @@ class Recipe:
     def regresses(self, target: Target) -> bool:
         """Whether the start is a regression, and so close to the solution."""
         return self.threshold > 0 and target.has_goal
-
-    def n_components(self, target: Target) -> int:
-        if not isinstance(self.size, str):
-            return self.size
-        base = target.natural_size
-        sizes = {"half": base // 2, "natural": base, "padded": base + min(max(8, 2 * base), 128)}
-        return max(2, sizes[self.size])
 
 
 def pose(workspace: Workspace, recipe: Recipe) -> Problem:
@@ -93,7 +82,7 @@ def prepare(
 ) -> tuple[Problem, Functions]:
     """The whole problem and its start, unless one is given."""
     problem, target, regularizer = pose(workspace, recipe), workspace.target, recipe.regularizer
-    size, apart = recipe.n_components(target), 2 * recipe.threshold
+    size, apart = recipe.size, 2 * recipe.threshold
     if start is None and problem.adaptive:
         start = start_near_minimum(workspace, problem, size, max(_APART, apart))
     elif start is None and recipe.regresses(target):
@@ -106,7 +95,7 @@ def prepare(
     if recipe.alpha is None and regularizer is not None:
         if start is None:
             usual = 10 ** regularizer.alpha_range[1] * 200 / workspace.n_rows
-            alpha = usual * 10 ** (2 * recipe.strength)
+            alpha = usual * (recipe.ridge / Recipe.ridge) ** 2
         else:
             gram = problem.gram(start)
             growth = float(np.sum(regularizer.penalty(gram)[1] * gram)) / 2

@@ -9,7 +9,7 @@ from repro.core.solvers.problem import Problem
 from repro.core.targets.base import Goal
 
 _PADDING = 0.1  # the length of an added principal direction, relative to a regressed one's
-_PADDED_VARIANCE = 0.005  # the most that they add, where the fit will run to its minimum
+FAINT = 0.005  # a variance too small to sway a neighbour
 _SPARE = 16  # directions sought beyond those wanted, since some lie in the functions' span
 
 
@@ -121,7 +121,7 @@ def _beside(
 
 def faint(workspace: Workspace, functions: Functions) -> Functions:
     variance = float(workspace.space.sample_values(functions).var(axis=0).sum())
-    return functions * (_PADDED_VARIANCE / max(variance, _PADDED_VARIANCE)) ** 0.5
+    return functions * (FAINT / max(variance, FAINT)) ** 0.5
 
 
 def carried_over(

@@ -13,8 +13,8 @@ from repro.core.features.kernels import Kernel, Matrix
 from repro.core.features.maps import (
     FACTORING_BYTES,
     FeatureMap,
-    MappedMap,
     fit_features,
+    mapped,
     require_gram_memory,
     uses_input,
     working_dtype,
@@ -103,10 +103,7 @@ class Workspace:
     @property
     def map(self) -> FeatureMap:
         """From rows as they were given to the space's raw columns."""
-        inputs, inner = self.basis.inputs, self.space.map
-        return (
-            MappedMap(inner.dtype, None, inputs, inner) if inputs.rooted or inputs.form else inner
-        )
+        return mapped(self.basis.inputs, self.space.map)
 
     def sampled(self, count: int) -> slice | np.ndarray:
         """The rows whose embedding is the space's ``sample_values``, of this length."""

@@ -1,8 +1,8 @@
 """What a fit asks of its supervision. No code outside a target asks which kind it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,12 +10,7 @@ import numpy as np
 from repro.core.targets.losses import Curvature, Loss
 
 SEARCH_ROWS = 4000
-QUERIES = 1200  # folds are added until about this many rows have been held out ...
-MAX_FOLDS = 10  # ... or there are this many
 MAX_DIRECTIONS = 256  # of a goal
-
-# Given some rows, for each the place among them of the first that it must not be parted from.
-Leaders = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -25,7 +20,7 @@ class Goal:
     values: Callable[[Any], np.ndarray]  # of some rows; over all rows, their mean is zero
     variance: float  # in all, when dissimilar rows lie at a squared distance of 2
 
-    def misfit(self, rows: np.ndarray, found: np.ndarray, shares: np.ndarray) -> float:
+    def loss(self, rows: np.ndarray, found: np.ndarray, shares: np.ndarray) -> float:
         """How far ``found`` is from these rows' values: a smooth mean, weighted by ``shares``."""
         return float(shares @ np.sum((found - self.values(rows)) ** 2, axis=1))
 
@@ -42,10 +37,17 @@ class Target(ABC):
         """The loss on an embedding: one term, or one for each of ``blocks``."""
 
     @abstractmethod
-    def folds(self, unseen: bool, leaders: Leaders, rng: np.random.Generator) -> list["Fold"]:
-        """Folds of about ``SEARCH_ROWS`` rows at most; none if there is too little to judge by.
+    def folds(
+        self,
+        rows: np.ndarray,
+        leaders: np.ndarray,
+        count: int,
+        unseen: bool,
+        rng: np.random.Generator,
+    ) -> list["Fold"]:
+        """About ``count`` folds of at most ``SEARCH_ROWS`` of these rows; none if they are too few.
 
-        Each row goes to the side of its leader.
+        Each row goes to the side of its leader. With ``unseen``, whole classes are held out.
         """
 
     @abstractmethod
@@ -76,12 +78,29 @@ class Target(ABC):
         """Sets of rows that the loss can take one at a time, where there are too many for one."""
         return None
 
-    def density(self, part: Self) -> float:
-        """How many times more similar rows a row has here than in a part."""
-        return 1.0
+    @property
+    def row_labels(self) -> np.ndarray | None:
+        """A value, or a row of values, for each row; None if it is not about single rows."""
+        return None
 
-    def calibration(self, parts: Iterable[tuple[Self, np.ndarray]]) -> tuple[float, float] | None:
-        """The slope and intercept of a pair's log-odds in its squared distance, if it has any."""
+    def take(self, rows: np.ndarray, weights: np.ndarray | None = None) -> Self:
+        """Where it has ``row_labels``: the target of these rows, perhaps with other weights."""
+        raise NotImplementedError
+
+    def dealt(
+        self, rows: np.ndarray, leaders: np.ndarray, count: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        """Where it has ``row_labels``: these rows in at most ``count`` like parts."""
+        raise NotImplementedError
+
+    def reserved(self, leaders: np.ndarray, rng: np.random.Generator) -> "Fold | None":
+        """One fold that fits nearly all rows, if it has such."""
+        return None
+
+    def calibration(
+        self, parts: list[tuple[Self, tuple[np.ndarray, np.ndarray]]]
+    ) -> tuple[float, ...] | None:
+        """What it takes to judge a pair by its distance, from folds' truths and embeddings."""
         return None
 
 
@@ -92,6 +111,12 @@ class Fold:
     target: Target  # of the fitted rows
     truth: Target  # of the held-out rows
     unseen: bool = False  # nothing that is held out has its like among the fitted rows
+    clusters: np.ndarray | None = None  # scores that share a number here are not independent
+    part: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # all that go with held_out
+
+    @property
+    def weights(self) -> tuple[np.ndarray | None, np.ndarray | None]:
+        return self.target.weights, self.truth.weights
 
     def scores(self, fitted: np.ndarray, held_out: np.ndarray) -> np.ndarray:
         """Their plain mean is the weighted one."""

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from repro.core.metrics import precision_per_query
-from repro.core.sampling import affordable_classes, class_order, stratified
-from repro.core.targets.base import MAX_DIRECTIONS, SEARCH_ROWS, Fold, Goal, Leaders
-from repro.core.targets.labelled import Labelled, turns
+from repro.core.sampling import affordable_classes, class_order
+from repro.core.targets.base import MAX_DIRECTIONS, SEARCH_ROWS, Fold, Goal
+from repro.core.targets.labelled import Labelled
 from repro.core.targets.losses import Curvature, Loss, Term
 from repro.ops._pairs.loss import all_pairs_loss, balanced_weights, count_pairs
 from repro.ops._threads import blocks
@@ -18,6 +18,7 @@ _BLOCK_ROWS = 1024
 _RUN = 8
 _AMONG_SHARE = 0.05  # enough to break ties
 _DEPTH = 50
+_CLASS_FOLDS = 3
 _MANY = 30  # classes: so long a list is seldom complete
 _SHARPEST = 32.0  # of the odds; a cap keeps a clear margin better than a bare one
 
@@ -27,7 +28,7 @@ class _Corners(Goal):
     corners: np.ndarray
     codes: np.ndarray
 
-    def misfit(self, rows: np.ndarray, found: np.ndarray, shares: np.ndarray) -> float:
+    def loss(self, rows: np.ndarray, found: np.ndarray, shares: np.ndarray) -> float:
         """The log-loss of a softmax over the distances to the corners, at its best temperature.
 
         Squared error would favour a fit for its scale, which no neighbour depends on.
@@ -58,6 +59,10 @@ class Classes(Labelled):
         self.natural_size = min(len(self._sizes) - 1, MAX_DIRECTIONS)
         self.open_ended = len(self._sizes) >= _MANY
 
+    @property
+    def strata(self) -> np.ndarray:
+        return self.labels
+
     def loss(self, threshold: float, blocks: list[np.ndarray] | None) -> Loss:
         """The loss on all pairs of rows, or only on those that lie within a block."""
         parts: list = [slice(None)] if blocks is None else blocks
@@ -82,22 +87,17 @@ class Classes(Labelled):
         order = by_class[np.argsort(rng.permutation(runs[-1] + 1)[runs], kind="stable")]
         return [np.sort(order[cut]) for cut in blocks(len(order), _BLOCK_ROWS)]
 
-    def goal(self, size: int, rng: np.random.Generator) -> Goal | None:
+    def goal(self, size: int, rng: np.random.Generator) -> Goal:
         """Each class at a corner of a regular simplex, if that fits."""
         shares = np.bincount(self._dense, self.weights)
         shares = shares / shares.sum()
-        if len(shares) < 2:
-            return None
-        count = min(len(shares) - 1, max(size, MAX_DIRECTIONS))
+        count = max(1, min(len(shares) - 1, max(size, MAX_DIRECTIONS)))
         corners = rng.standard_normal((len(shares), count))
         corners = np.linalg.qr(corners - corners.mean(axis=0))[0]
         corners, codes = corners - shares @ corners, self._dense
         return _Corners(
             lambda rows: corners[codes[rows]], float(1 - shares @ shares), corners, codes
         )
-
-    def density(self, part: Self) -> float:
-        return float(np.isin(self.labels, part.labels).sum() / len(part.labels))
 
     def scores(
         self, embedding: np.ndarray, gallery: tuple[Self, np.ndarray] | None = None
@@ -118,27 +118,28 @@ class Classes(Labelled):
         )
         return (1 - _AMONG_SHARE) * found + _AMONG_SHARE * among
 
-    def folds(self, unseen: bool, leaders: Leaders, rng: np.random.Generator) -> list[Fold]:
+    def _sample(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Where classes are many and small, it takes whole ones."""
+        classes = affordable_classes(self.labels[rows], SEARCH_ROWS, rng)
+        return super()._sample(rows[np.isin(self.labels[rows], classes)], rng)
+
+    def _parts(
+        self, leaders: np.ndarray, count: int, unseen: bool, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        if not unseen:
+            return super()._parts(leaders, count, unseen, rng)
+        classes = rng.permutation(len(self._sizes))
+        count = min(_CLASS_FOLDS, len(classes) // 2)
+        return [np.flatnonzero(np.isin(self._dense, classes[i::count])) for i in range(count)]
+
+    def folds(
+        self,
+        rows: np.ndarray,
+        leaders: np.ndarray,
+        count: int,
+        unseen: bool,
+        rng: np.random.Generator,
+    ) -> list[Fold]:
         if unseen and np.count_nonzero(self._sizes > 1) < 4:
             raise ValueError("validation='classes' needs at least 4 classes with two rows or more")
-        rows = np.flatnonzero(
-            np.isin(self.labels, affordable_classes(self.labels, SEARCH_ROWS, rng))
-        )
-        rows = rows[stratified(self.labels[rows], SEARCH_ROWS, rng)]
-        y = self.labels[rows]
-        # Few classes make a fit cheap and errors rare, so a second fold is affordable and needed.
-        fewest = 2 if len(np.unique(y)) <= 64 else 1
-        if not unseen:
-            return self._row_folds(rows, y, leaders, fewest, rng)
-        folds, led = [], y[leaders(rows)]
-        for index, turn in turns(len(rows), 3, fewest + 1, rng):
-            held = _held_classes(y, index, 3, turn)
-            # A row that would part from its leader is left out.
-            own, led_away = np.isin(y, held), np.isin(led, held)
-            folds += self._fold(rows[~own & ~led_away], rows[own & led_away], unseen)
-        return folds
-
-
-def _held_classes(y: np.ndarray, index: int, folds: int, rng: np.random.Generator) -> np.ndarray:
-    classes = rng.permutation(np.unique(y))
-    return np.roll(classes, index * len(classes) // folds)[: max(2, len(classes) // folds)]
+        return super().folds(rows, leaders, count, unseen, rng)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from repro.core.targets import base
-from repro.core.targets.base import SEARCH_ROWS, Leaders
+from repro.core.targets.base import SEARCH_ROWS
+
+QUERIES = 1200
 
 
 def checked_indices(given: Any, name: str, width: int, n_rows: int) -> np.ndarray:
@@ -21,12 +22,12 @@ def checked_indices(given: Any, name: str, width: int, n_rows: int) -> np.ndarra
 
 
 def listed_sides(
-    indices: np.ndarray, leaders: Leaders, rng: np.random.Generator
+    indices: np.ndarray, leaders: np.ndarray, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Sorted rows to fit on and to hold out: rows, since the model will be asked about new ones."""
-    for _ in range(base.MAX_FOLDS):
+    for _ in range(10):
         listed = indices[rng.permutation(len(indices))].ravel()
         rows = listed[np.sort(np.unique(listed, return_index=True)[1])][: 2 * SEARCH_ROWS]
-        first, follows = np.unique(leaders(rows), return_inverse=True)
+        first, follows = np.unique(leaders[rows], return_inverse=True)
         held = follows < len(first) // 4
         yield np.sort(rows[~held]), np.sort(rows[held])

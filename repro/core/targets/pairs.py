@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import expit
 
 from repro.core.sampling import components
-from repro.core.targets.base import QUERIES, Fold, Leaders, Target
-from repro.core.targets.listed import checked_indices, listed_sides
+from repro.core.targets.base import Fold, Target
+from repro.core.targets.listed import QUERIES, checked_indices, listed_sides
 from repro.core.targets.losses import Loss, pair_loss
 from repro.ops._pairs.listed import pair_distances
 
@@ -57,7 +57,14 @@ class Pairs(Target):
     def loss(self, threshold: float, blocks: list[np.ndarray] | None) -> Loss:
         return pair_loss(self.indices, self.similar, threshold)
 
-    def folds(self, unseen: bool, leaders: Leaders, rng: np.random.Generator) -> list[Fold]:
+    def folds(
+        self,
+        rows: np.ndarray,
+        leaders: np.ndarray,
+        count: int,
+        unseen: bool,
+        rng: np.random.Generator,
+    ) -> list[Fold]:
         folds = []
         for fitted, held_out in listed_sides(self.indices, leaders, rng):
             target, truth = self._within(fitted), self._within(held_out)
@@ -75,12 +82,12 @@ class Pairs(Target):
         self, embedding: np.ndarray, gallery: tuple[Self, np.ndarray] | None = None
     ) -> np.ndarray:
         """The log-likelihood of each pair's label, given its distance."""
-        slope, intercept = self.calibration([(self, embedding)])
+        slope, intercept = self.calibration([(self, (embedding, embedding))])
         odds = slope * pair_distances(embedding, self.indices, 1) + intercept
         return -np.logaddexp(0, np.where(self.similar, -odds, odds))
 
     def calibration(self, parts: Iterable[tuple[Self, np.ndarray]]) -> tuple[float, float]:
-        columns = ((pair_distances(Z, part.indices, 1), part.similar) for part, Z in parts)
+        columns = ((pair_distances(Z, part.indices, 1), part.similar) for part, (_, Z) in parts)
         distances, similar = map(np.concatenate, zip(*columns, strict=True))
         mean, spread = distances.mean(), distances.std() or 1.0
         features = np.column_stack([(distances - mean) / spread, np.ones(len(distances))])

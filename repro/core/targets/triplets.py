@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
-from repro.core.targets.base import QUERIES, Fold, Leaders, Target
-from repro.core.targets.listed import checked_indices, listed_sides
+from repro.core.targets.base import Fold, Target
+from repro.core.targets.listed import QUERIES, checked_indices, listed_sides
 from repro.core.targets.losses import Loss, Term
 from repro.ops._pairs.listed import pair_distances, pair_gradient
 
@@ -45,7 +45,14 @@ class Triplets(Target):
     def floor(self, threshold: float) -> float:
         return 0.0
 
-    def folds(self, unseen: bool, leaders: Leaders, rng: np.random.Generator) -> list[Fold]:
+    def folds(
+        self,
+        rows: np.ndarray,
+        leaders: np.ndarray,
+        count: int,
+        unseen: bool,
+        rng: np.random.Generator,
+    ) -> list[Fold]:
         """A triplet is held out with its anchor. Its indices run through both sides' rows."""
         folds = []
         for fitted, held_out in listed_sides(self.indices, leaders, rng):

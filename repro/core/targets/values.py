@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from repro.core.metrics import nearest
-from repro.core.targets.base import MAX_DIRECTIONS, SEARCH_ROWS, Fold, Goal, Leaders
+from repro.core.targets.base import MAX_DIRECTIONS, SEARCH_ROWS, Goal
 from repro.core.targets.labelled import Labelled
 from repro.core.targets.losses import Loss, Term
 from repro.ops._pairs.listed import pair_distances, pair_gradient
@@ -76,21 +76,34 @@ class Values(Labelled):
         axes /= self._variance**0.5
         return Goal(lambda rows: (self.labels[rows] - self._mean) @ axes, 1.0)
 
-    def density(self, part: Self) -> float:
-        return len(self.labels) / len(part.labels)
-
     def scores(
         self, embedding: np.ndarray, gallery: tuple[Self, np.ndarray] | None = None
     ) -> np.ndarray:
         """Each row's part of R², for the mean of five neighbours' values."""
-        known, rows = gallery or (self, None)
-        found = nearest(embedding, rows, min(_NEIGHBOURS, len(known.labels) - 1), n_jobs=1)[1]
-        errors = np.sum((known.labels[found].mean(axis=1) - self.labels) ** 2, axis=1)
-        return 1 - errors / known._variance
+        errors = np.sum(
+            (self._neighbours(embedding, gallery).mean(axis=1) - self.labels) ** 2, axis=1
+        )
+        return 1 - errors / (gallery[0] if gallery else self)._variance
 
-    def folds(self, unseen: bool, leaders: Leaders, rng: np.random.Generator) -> list[Fold]:
-        rows = np.sort(rng.permutation(len(self.labels))[:SEARCH_ROWS])
-        return self._row_folds(rows, np.zeros(len(rows), int), leaders, 2, rng)
+    def _neighbours(
+        self, embedding: np.ndarray, gallery: tuple[Self, np.ndarray] | None
+    ) -> np.ndarray:
+        """The values of each row's nearest rows."""
+        known, rows = gallery or (self, None)
+        count = min(_NEIGHBOURS, len(known.labels) - 1)
+        return known.labels[nearest(embedding, rows, count, n_jobs=1)[1]]
+
+
+class LabelSets(Values):
+    """A 0 or 1 for each of several labels."""
+
+    def scores(
+        self, embedding: np.ndarray, gallery: tuple[Self, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """The mean F1 between a row's labels and each neighbour's: for one label, precision."""
+        theirs, own = self._neighbours(embedding, gallery), self.labels[:, None]
+        shared, counts = 2 * np.sum(theirs * own, axis=2), np.sum(theirs + own, axis=2)
+        return np.where(counts > 0, shared / np.maximum(counts, 1), 1).mean(axis=1)
 
 
 def _partners(n_rows: int) -> np.ndarray:

@@ -175,10 +175,6 @@ class KernelEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
         """A linear method's matrix. scikit-learn would read a kernel's as the columns' weights."""
         return self.coefficients_
 
-    @coef_.setter
-    def coef_(self, value: np.ndarray) -> None:
-        self.coefficients_ = value
-
     @property
     def _n_features_out(self) -> int:
         return self.n_components_

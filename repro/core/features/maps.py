@@ -29,7 +29,7 @@ from repro.core.features.kernels import (
 from repro.core.memory import require_memory
 from repro.ops._fourier import FourierColumns
 from repro.ops._products import matmul
-from repro.ops._threads import blas_threads, blocks, for_each, thread_count
+from repro.ops._threads import blas_threads, blocks, thread_count
 
 REPRESENTATIONS = ("auto", "rtr", "rff", "nystroem")
 FACTORING_BYTES = 24  # for each entry of a Gram matrix that is whitened
@@ -53,20 +53,16 @@ class FeatureMap:
         """The raw columns of one chunk of rows."""
         return self._columns(shifted(X, self.center), n_jobs)
 
-    def evaluator(self) -> Any:
-        return self.columns
-
     def project(self, X: Matrix, coef: np.ndarray | None, n_jobs: int | None) -> np.ndarray:
         """The raw columns of ``X``, times ``coef`` if given, in chunks of rows."""
-        right = None if coef is None else coef.astype(self.dtype, copy=False)
+        right = None if coef is None else np.ascontiguousarray(coef, self.dtype)
         out = np.empty((X.shape[0], self.width if coef is None else coef.shape[1]), self.dtype)
-        cuts = blocks(X.shape[0], self._chunk_rows())
-
-        def fill(cut: slice) -> None:
-            rows = shifted(X[cut] if len(cuts) > 1 else X, self.center)
-            out[cut] = self._columns(rows, 1) if right is None else self._times(rows, right)
-
-        for_each(fill, cuts, n_jobs)
+        entries = X.shape[1] if not issparse(X) else X.nnz // max(1, X.shape[0]) + 1
+        for cut in blocks(X.shape[0], max(4096, _CHUNK_VALUES // entries)):
+            rows = shifted(X if cut.stop - cut.start == X.shape[0] else X[cut], self.center)
+            out[cut] = (
+                self._columns(rows, n_jobs) if right is None else self._times(rows, right, n_jobs)
+            )
         return out
 
     def takes(self, n_columns: int) -> bool:
@@ -83,15 +79,11 @@ class FeatureMap:
         """Whether its columns fall to zero far from the training rows."""
         return False
 
-    def _chunk_rows(self) -> int:
-        longest = max(self.width, 0 if self.center is None else len(self.center))
-        return min(4096, max(64, _CHUNK_VALUES // longest))
-
     def _columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
         raise NotImplementedError
 
-    def _times(self, X: Matrix, coef: np.ndarray) -> np.ndarray:
-        return self._columns(X, 1) @ coef
+    def _times(self, X: Matrix, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        raise NotImplementedError
 
     def _takes(self, n_columns: int) -> bool:
         raise NotImplementedError
@@ -131,8 +123,8 @@ class LandmarkMap(FeatureMap):
     def _columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
         return self.prepared(X, n_jobs)
 
-    def _times(self, X: Matrix, coef: np.ndarray) -> np.ndarray:
-        return self.prepared.times(X, coef, 1)
+    def _times(self, X: Matrix, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        return self.prepared.times(X, coef, n_jobs)
 
     def _takes(self, n_columns: int) -> bool:
         return self.landmarks.ndim != 2 or self.landmarks.shape[1] == n_columns
@@ -156,9 +148,10 @@ class FourierMap(FeatureMap):
         return FourierColumns(self.omega, self.phase)
 
     def _columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
-        if issparse(X):
-            return (2 / self.width) ** 0.5 * np.cos(X.astype(self.dtype) @ self.omega + self.phase)
-        return self._prepared.rows(np.ascontiguousarray(X, self.dtype), n_jobs)
+        return self._prepared(X, n_jobs)
+
+    def _times(self, X: Matrix, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        return self._prepared.times(X, coef, n_jobs)
 
     def _takes(self, n_columns: int) -> bool:
         return self.omega.shape == (n_columns, *self.phase.shape)
@@ -180,6 +173,10 @@ class LinearMap(FeatureMap):
 
     def _columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
         return np.ascontiguousarray(dense(X), self.dtype)
+
+    def _times(self, X: Matrix, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        rows = X.astype(self.dtype, copy=False)
+        return rows @ coef if issparse(X) else matmul(rows, coef, n_jobs)
 
     def _takes(self, n_columns: int) -> bool:
         return n_columns == self.n_columns
@@ -204,14 +201,11 @@ class MappedMap(FeatureMap):
     def decays(self) -> bool:
         return self.inner.decays
 
-    def _chunk_rows(self) -> int:
-        return self.inner._chunk_rows()
-
     def _columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
         return self.inner.columns(self.inputs(X, n_jobs), n_jobs)
 
-    def _times(self, X: Matrix, coef: np.ndarray) -> np.ndarray:
-        return self.inner._times(shifted(self.inputs(X), self.inner.center), coef)
+    def _times(self, X: Matrix, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        return self.inner.project(self.inputs(X, n_jobs), coef, n_jobs)
 
     def _takes(self, n_columns: int) -> bool:
         return self.inputs.takes(n_columns) and self.inner.takes(self.inputs.width(n_columns))
@@ -239,14 +233,11 @@ class JoinedMap(FeatureMap):
         pieces = np.split(coef, np.cumsum([part.width for part in self.parts[:-1]]))
         return list(zip(self.parts, pieces, strict=True))
 
-    def _chunk_rows(self) -> int:
-        return min(part._chunk_rows() for part in self.parts)
-
     def _columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
         return np.hstack([part.columns(X, n_jobs) for part in self.parts])
 
-    def _times(self, X: Matrix, coef: np.ndarray) -> np.ndarray:
-        terms = (part._times(shifted(X, part.center), own) for part, own in self._pieces(coef))
+    def _times(self, X: Matrix, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        terms = (part.project(X, own, n_jobs) for part, own in self._pieces(coef))
         return reduce(iadd, terms)
 
     def _takes(self, n_columns: int) -> bool:
@@ -321,8 +312,8 @@ class RowsMap(FeatureMap):
     def _columns(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
         return self._prepared.columns(X, n_jobs)
 
-    def _times(self, X: Matrix, coef: np.ndarray) -> np.ndarray:
-        return self._prepared._times(shifted(X, self._prepared.center), coef)
+    def _times(self, X: Matrix, coef: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        return self._prepared.project(X, coef, n_jobs)
 
     def _takes(self, n_columns: int) -> bool:
         origin, rows = self.stored.origin, self.stored.rows

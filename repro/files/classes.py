@@ -1,6 +1,5 @@
 """Whether a column of labels holds classes or numbers, and classes as a model takes them."""
 
-import warnings
 from collections import Counter
 
 import numpy as np
@@ -52,12 +51,6 @@ def kind_of_labels(table: Table, name: str) -> str:
 def as_classes(table: Table, name: str, labels: np.ndarray) -> np.ndarray:
     """Labels for fitting: integers if each is written as one (so not 007), else text."""
     values = set(labels)
-    if table.columns[name].dtype == object and any(value[0] == "[" for value in values):
-        warnings.warn(
-            f"{table.source}: each list in {name!r} is taken for one class; "
-            "for several labels a row, pass --target multilabel",
-            stacklevel=2,
-        )
     if len(values) == 1:
         raise DataError(
             f"{table.source}: the column {name!r} has only one class, {listing(values)}; "

@@ -67,16 +67,20 @@ class Target:
             )
         if self.kind != "classes":
             return resolve(table, names)
-        if len(names) > 1:
-            warnings.warn(f"only {names[-1]!r} gives the classes; {_SEVERAL}", stacklevel=2)
-        if table.find(names[-1]) is None and len(resolve(table, names[-1:])) > 1:
-            raise DataError(f"--label {names[-1]} names several columns; {_SEVERAL}")
-        return resolve(table, names[-1:])
+        if len(found := resolve(table, names)) > 1:
+            raise DataError(f"--label {','.join(names)} names several columns; {_SEVERAL}")
+        return found
 
     @classmethod
     def judged(cls, table: Table, asked: Sequence[str]) -> "Target":
         """Of the kind that the labels look like."""
-        return cls(kind_of_labels(table, cls().columns_in(table, asked[-1:])[0]))
+        columns = cls("continuous").columns_in(table, asked)
+        if len(columns) == 1:
+            return cls(_kind_of_cells(table, columns[0]))
+        if all({*map(str.casefold, table.text(name))} <= {*YES, *NO, ""} for name in columns):
+            return cls("multilabel")
+        amounts = all(kind_of_labels(table, name) == "continuous" for name in columns)
+        return cls("continuous" if amounts else "classes")
 
     def read(
         self, table: Table, asked: Sequence[str], skip_empty: bool, decimal: str | None = None
@@ -125,6 +129,24 @@ class Target:
         if self.kind == "multilabel":
             return f"{len(self.names):,} labels ({y.sum() / len(y):.1f} a row)"
         return f"{len(set(y.tolist())):,} classes"
+
+
+def _kind_of_cells(table: Table, name: str) -> str:
+    cells = table.columns[name]
+    if cells.dtype == object and any(isinstance(cell, LISTS) for cell in cells):
+        if not vector_length(table, name) or _indicators(cells) is not None:
+            return "multilabel"
+        raise DataError(f"{table.source}: {name!r} holds lists of numbers; {_SEVERAL}")
+    values = set(table.text(name)) - {""}
+    if values and all(re.fullmatch(r"""\[(['"].*)?\]""", value) for value in values):
+        return "multilabel"
+    parts = ({part.strip() for part in re.split("[;|]", value)} for value in values)
+    if joined := next((each for each in parts if len(each) > 1 and each <= values), None):
+        raise DataError(
+            f"{table.source}: {name!r} has {listing(sorted(joined))} alone and in one cell; "
+            "pass --target multilabel, or --target classes if that cell is a class of its own"
+        )
+    return kind_of_labels(table, name)
 
 
 def _values(

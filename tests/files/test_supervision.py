@@ -33,6 +33,14 @@ def test_several_labels_in_one_cell(read, spell):
     assert (rows.y.tolist(), rows.target.names, rows.raw.shape) == (MATRIX, ("a b", "c"), (4, 1))
 
 
+def test_labels_that_are_plainly_several_need_no_option(read):
+    assert read({"tags": TAGS}, "tags", form="parquet").y.tolist() == MATRIX
+    assert read({"tags": [*map(str, TAGS)]}, "tags").y.tolist() == MATRIX
+    assert read(dict(zip("ab", np.transpose(MATRIX), strict=True)), ["a", "b"]).y.tolist() == MATRIX
+    with pytest.raises(DataError, match="'a b', 'c' alone and in one cell; pass --target"):
+        read({"tags": ["a b;c", "c", "c", "a b"]}, "tags")
+
+
 @pytest.mark.parametrize("label", ["t1,t2", ["t1", "T2"], "t*"])
 def test_several_labels_in_columns(read, label):
     rows = read(
@@ -45,6 +53,8 @@ def test_several_labels_or_numbers_in_an_array(tmp_path):
     np.savez(tmp_path / "a.npz", X=np.eye(4), Y=MATRIX)
     for kind in ("multilabel", "continuous"):
         assert read_encoded(tmp_path / "a.npz", Roles(target=kind)).y.tolist() == MATRIX
+    assert read_encoded(tmp_path / "a.npz", Roles()).target.kind == "multilabel"
+    np.savez(tmp_path / "a.npz", X=np.eye(4), Y=np.add(MATRIX, 1))
     with pytest.raises(DataError, match="pass --target multilabel"):
         read_encoded(tmp_path / "a.npz", Roles())
 

@@ -246,6 +246,13 @@ def test_yes_and_no_in_any_spelling(training, query):
     assert encoder.transform({"ok": query}).tolist() == encoder.transform({"ok": training}).tolist()
 
 
+def test_a_word_is_one_category_in_any_case_and_a_code_is_not():
+    X = TableEncoder().fit_transform({"colour": ["red", "RED", "red.", "ｒｅｄ", "blue"]})
+    assert X.tolist() == [[0, 1]] * 4 + [[1, 0]]
+    with pytest.warns(UserWarning, match="'AA', 'Aa' count as different"):
+        assert TableEncoder().fit_transform({"gene": ["AA", "Aa"]}).tolist() == [[1, 0], [0, 1]]
+
+
 def test_codes_keep_their_meaning_without_their_zeros(table):
     encoder = plain(table("zip,x\n01234,1\n90210,2\n"), categorical="zip")
     assert encoder.transform({"zip": 1234, "x": 1}).tolist() == [[1, 0, 1]]
@@ -289,9 +296,11 @@ def test_a_word_among_postcodes_is_an_empty_cell_and_among_amounts_is_damage():
         plain({"length": ["cm", "1.5", "2.5", "3"]})
 
 
-def test_a_word_that_recurs_among_numbers_is_a_category():
+def test_a_word_that_recurs_among_numbers_or_dates_is_a_category():
     encoder = plain({"children": ["0", "1", "2", "1", "3+"] * 3})
     assert encoder.transform({"children": ["2", "3+"]}).tolist() == [[2, 0, 0], [1, 1, 1]]
+    encoder = plain({"left": ["1970-01-02", "1970-01-04", "never"] * 3})
+    assert encoder.transform({"left": "Never"}).tolist() == [[2, 1, 1]]
 
 
 RISING = np.cumsum(np.random.default_rng(0).integers(1, 50, 60))
@@ -314,8 +323,10 @@ def test_an_id_is_left_out(column):
 
 
 def test_a_column_that_may_be_an_id_is_a_question():
-    with pytest.raises(DataError, match=r"'order' rises with every row.*ignore=.*numeric="):
+    with pytest.raises(DataError, match=r"'order' is in the order.*ignore=.*numeric="):
         plain({"order": RISING, "x": NOISE})
+    with pytest.raises(DataError, match="'order' is numbered without repeats"):
+        plain({"order": NOISE.argsort(), "x": NOISE})
     assert len(kinds({"order": RISING, "x": NOISE}, numeric="order")) == 2
     assert len(kinds({"order": RISING, "x": NOISE}, ignore="order")) == 1
     features = {"year": RISING, "at": RISING + 1_700_000_000, "grid": np.sort(RISING // 99)}

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -35,11 +36,25 @@ def as_code(value: str) -> str:
     return number[1] + (number[2] or "").replace(",", ".") if number else value
 
 
-def _by_spelling(values: Iterable[str], spelling: Callable[[str], object]) -> dict[object, list]:
+def _by_spelling(values: Iterable[str], spelling: Callable[[str], Any]) -> dict[Any, list[str]]:
     groups = defaultdict(list)
     for value in values:
         groups[spelling(value)].append(value)
     return groups
+
+
+def without_respellings(counts: Counter[str]) -> Counter[str]:
+    """``red``, ``Red`` and ``RED.`` count as the commonest of them. ``AA`` and ``Aa`` are codes."""
+    merged: Counter[str] = Counter()
+    for word, group in _by_spelling(sorted(counts), _loose).items():
+        usual = all(
+            each in (each.lower(), each.upper(), each.title(), each.capitalize()) for each in group
+        )
+        if usual and (len(word) > 2 or word in FLAGS):
+            merged[max(group, key=counts.__getitem__)] = sum(map(counts.__getitem__, group))
+        else:
+            merged.update({each: counts[each] for each in group})
+    return merged
 
 
 def warn_of_lookalikes(table: Table, name: str, values: Iterable[str]) -> None:

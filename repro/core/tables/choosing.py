@@ -8,11 +8,16 @@ import numpy as np
 
 from repro.core.errors import DataError
 from repro.core.tables import identifiers
-from repro.core.tables.categories import TRUTHS, read_categories, warn_of_lookalikes
+from repro.core.tables.categories import (
+    TRUTHS,
+    read_categories,
+    warn_of_lookalikes,
+    without_respellings,
+)
 from repro.core.tables.cells import hashable, is_missing
 from repro.core.tables.columns import Column, names_codes
 from repro.core.tables.dates import shown_order
-from repro.core.tables.kinds import kind_of
+from repro.core.tables.kinds import TESTS, kind_of
 from repro.core.tables.numbers import either_way, is_number, plain_numbers
 from repro.core.tables.table import Table, as_text
 
@@ -46,15 +51,19 @@ def _describe(table: Table, name: str, given: str | None, alone: bool) -> Column
         return _of_text(table, name, given)
     if kind == "empty":
         return "is empty"
-    if kind == "date":
-        return Column(name, kind, form=shown_order([table], name) or table.options.date_order)
-    if kind == "duration":
-        return Column(name, kind)
+    if kind in ("date", "duration"):
+        filled = (cell for cell in hashable(table.columns[name]) if not is_missing(cell))
+        others = {as_text(c): n for c, n in Counter(filled).items() if not TESTS[kind](c)}
+        order = shown_order([table], name) or table.options.date_order
+        return Column(
+            name, kind, _recurring(name, Counter(others)), form=order if kind == "date" else None
+        )
     return _of_numbers(table, name, surely=bool(given) or alone)
 
 
 def _of_text(table: Table, name: str, given: str | None) -> Column | str:
     counts = Counter(read_categories(table, name).tolist())
+    counts = counts if given else without_respellings(counts)
     values = [value for value in counts if value]
     if not values:
         return "is empty"
@@ -83,11 +92,13 @@ def _of_numbers(table: Table, name: str, surely: bool) -> Column | str:
     mixed = len(words) > _MOST_WORDS and words.total() > 0.1 * len(table)
     if not surely and (mixed or (whole and identifiers.names_ids(name))):
         return _of_text(table, name, None)
-    # Files that were joined repeat the row of names.
-    recurring = [
-        word for word, n in words.most_common(_MOST_WORDS) if n >= _RECURS and word != name
-    ]
-    return Column(name, categories=tuple(sorted(recurring)), form="codes" if codes else None)
+    return Column(name, "number", _recurring(name, words), form="codes" if codes else None)
+
+
+def _recurring(name: str, words: Counter[str]) -> tuple[str, ...]:
+    """Not the column's name, which recurs where files were joined."""
+    common = words.most_common(_MOST_WORDS)
+    return tuple(sorted(word for word, count in common if count >= _RECURS and word != name))
 
 
 def _numbers_and_words(cells: np.ndarray) -> tuple[np.ndarray, Counter[str]]:

@@ -27,19 +27,23 @@ def names_codes(name: str) -> bool:
 class Column:
     name: str
     kind: str = "number"  # or "date", "duration", "category" or "text"
-    categories: tuple[str, ...] = ()  # among numbers, the words that recur, such as "3+"
+    categories: tuple[str, ...] = ()  # among amounts, the words that recur, such as "3+"
     commonest: str = ""  # stands in for an empty cell, unless that is one of the categories
     form: str | None = None  # of numbers, "flags" or "codes"; of dates, "dmy" or "mdy"
 
     _state: ClassVar = ("name", "kind", "categories", "commonest", "form")
 
     def is_sound(self) -> bool:
-        kinds = ("category", "number") if self.categories else (*AMOUNTS, "text")
+        kinds = (*AMOUNTS, "category" if self.categories else "text")
         texts = all(isinstance(text, str) for text in (self.name, self.commonest, *self.categories))
         return texts and self.kind in kinds and self.form in (None, "flags", "codes", *dates.ORDERS)
 
     def amounts(self, table: Table, mark: str | None, otherwise: str = "") -> np.ndarray:
         """Numbers, days or seconds, with NaN for an empty cell. ``otherwise`` ends the advice."""
+        if self.categories:
+            cells = table.columns[self.name].astype(object)
+            cells[positions_in(self.categories, table.text(self.name), as_code) >= 0] = None
+            table = replace(table, columns={self.name: cells})
         if self.kind == "date":
             order = table.options.date_order or self.form
             return dates.read_dates(table, self.name, order, otherwise)
@@ -50,8 +54,6 @@ class Column:
         def word(cell: str) -> float | None:
             if self.form == "flags":
                 return FLAGS.get(cell.casefold())
-            if as_code(cell) in map(as_code, self.categories):
-                return np.nan
             # Text with digits may be an amount in another form, such as "45k".
             harmless = names_codes(self.name) or not any(map(str.isdigit, cell))
             if self.form == "codes" and harmless and cell != self.name:

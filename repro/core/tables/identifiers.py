@@ -36,24 +36,23 @@ def are_text_ids(name: str, values: Collection[str]) -> bool:
 
 
 def are_number_ids(table: Table, name: str, values: np.ndarray) -> bool:
-    """Of whole numbers. If they are in the order of the rows and the name says nothing, it asks."""
+    """Of whole numbers. If they look like ids and the name does not say so, it asks."""
     distinct, words = len(np.unique(values)), name_words(name)
     if names_ids(name):
         return distinct == len(values) or nearly_all_differ(distinct, len(values))
     if distinct < max(len(table), _FEWEST_ROWS):
         return False
-    steps = np.diff(values)
-    in_order = (steps > 0).all() or (steps < 0).all()
-    counts = np.ptp(values) < 2 * len(values)
-    if not _MAYBE_ID_NAMES.isdisjoint(words[-1:]):
-        return bool(in_order or counts)
+    if words and (words[-1] in _MAYBE_ID_NAMES or words[-1].endswith("id")):
+        return True
     is_time = not _TIME_NAMES.isdisjoint(words) or any(
         first < values.min() and values.max() < last for first, last in _UNIX_TIMES
     )
-    if in_order and not is_time:
+    in_order = len(np.unique(np.sign(np.diff(values)))) == 1
+    if not is_time and (in_order or np.ptp(values) < 2 * len(values)):
+        how = "is in the order of the rows" if in_order else "is numbered without repeats"
         raise DataError(
-            f"{table.source}: {name!r} {'rises' if steps[0] > 0 else 'falls'} with every row, as "
-            f"an id does; pass it to {table.option('ignore')} if it is one, "
-            f"or to {table.option('numeric')} if it is a feature"
+            f"{table.source}: {name!r} {how}, as an id may be; pass it to "
+            f"{table.option('ignore')} if it is one, or to {table.option('numeric')} if it is a "
+            "feature"
         )
     return False

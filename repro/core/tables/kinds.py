@@ -7,7 +7,7 @@ from repro.core.tables.dates import is_date, parse_duration
 from repro.core.tables.numbers import is_number, plain_numbers
 from repro.core.tables.table import TEXT
 
-_TESTS = {
+TESTS = {
     "number": is_number,
     "date": is_date,
     "duration": lambda cell: parse_duration(cell) is not None,
@@ -25,5 +25,5 @@ def kind_of(cells: np.ndarray) -> str:
         return "empty"
     if cells.dtype == TEXT and plain_numbers(np.array(sample, TEXT), ".") is not None:
         return "number"
-    kinds = (kind for kind, test in _TESTS.items() if 2 * sum(map(test, sample)) >= len(sample))
+    kinds = (kind for kind, test in TESTS.items() if 2 * sum(map(test, sample)) >= len(sample))
     return next(kinds, "category")

@@ -247,8 +247,8 @@ def test_yes_and_no_in_any_spelling(training, query):
 
 
 def test_a_word_is_one_category_in_any_case_and_a_code_is_not():
-    X = TableEncoder().fit_transform({"colour": ["red", "RED", "red.", "ｒｅｄ", "blue"]})
-    assert X.tolist() == [[0, 1]] * 4 + [[1, 0]]
+    X = TableEncoder().fit_transform({"colour": ["red", "RED", "red.", "ｒｅｄ", "red", "blue"]})
+    assert X.tolist() == [[0, 1]] * 5 + [[1, 0]]
     with pytest.warns(UserWarning, match="'AA', 'Aa' count as different"):
         assert TableEncoder().fit_transform({"gene": ["AA", "Aa"]}).tolist() == [[1, 0], [0, 1]]
 

@@ -5,14 +5,16 @@ import io
 import os
 import sys
 import warnings
+from collections import ChainMap, UserDict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
 
 import click
 
 from repro import __version__
-from repro.cli import experiments, interrupts
-from repro.cli.data import data
+from repro.cli import interrupts
 from repro.cli.models.commands import (
     add,
     evaluate,
@@ -41,16 +43,30 @@ class _Commands(click.Group):
     invoke = _stopping_at_a_closed_pipe()(click.Group.invoke)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+class _PapersCommands(UserDict[str, click.Command]):
+    """Imported on first use, so that the commands on a user's files load no experiment."""
+
+    def __init__(self) -> None:
+        pass
+
+    @cached_property
+    def data(self) -> dict[Any, click.Command]:  # type: ignore[override]
+        from repro.cli import data, experiments
+
+        return {command.name: command for command in (data.data, *experiments.COMMANDS)}
+
+
+@click.group(
+    cls=_Commands,
+    commands=ChainMap({}, _PapersCommands()),
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="orthokern")
 def cli() -> None:
     """Learn a metric from your own data, or reproduce the papers' tables."""
 
 
-cli.add_command(data)
 for command in (fit, transform, predict, neighbors, evaluate, add, explain, export, compare):
-    cli.add_command(command)
-for command in experiments.COMMANDS:
     cli.add_command(command)
 
 

@@ -1,8 +1,10 @@
 """Pairs or triplets of rows, and how well an embedding honours them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.metrics import roc_auc_score
 
 from repro.core.metrics import nearest
@@ -35,9 +37,11 @@ class Relations:
 
     def among(self, rows: np.ndarray) -> "Relations":
         """Those that lie wholly within these sorted rows, with indices into them."""
-        kept = np.isin(self.indices, rows).all(axis=1)
-        similar = None if self.similar is None else self.similar[kept]
-        return Relations(np.searchsorted(rows, self.indices[kept]), similar)
+        kept = self.take(np.isin(self.indices, rows).all(axis=1))
+        return Relations(np.searchsorted(rows, kept.indices), kept.similar)
+
+    def take(self, kept: Any) -> "Relations":
+        return Relations(self.indices[kept], None if self.similar is None else self.similar[kept])
 
     def distances(self, Z: np.ndarray, to: int = 1) -> np.ndarray:
         return np.linalg.norm(Z[self.indices[:, 0]] - Z[self.indices[:, to]], axis=1)
@@ -60,3 +64,27 @@ class Relations:
         """The share of similar pairs whose second row is among the k nearest to the first."""
         first, second = self.indices[self.is_similar, :2].T
         return float((nearest(Z, k=k)[1][first] == second[:, None]).any(axis=1).mean())
+
+
+def ranking_scores(ranked: np.ndarray, pairs: np.ndarray, grades: np.ndarray) -> dict[str, float]:
+    """Means over the queries, each of which has a row of k gallery indices in ``ranked``.
+
+    ``pairs`` holds (query, gallery row), and each has a grade above 0, which is its gain in nDCG.
+    """
+    (count, k), width = ranked.shape, max(ranked.max(), pairs[:, 1].max()) + 1
+    pairs, firsts = np.unique(pairs, axis=0, return_index=True)
+    grades = grades[firsts].astype(float)
+    relevance = csr_array((grades, tuple(pairs.T)), (count, width))
+    gains = relevance[np.repeat(np.arange(count), k), ranked.ravel()].reshape(count, k)
+    hits, ranks = gains > 0, np.arange(1, k + 1)
+
+    order = np.lexsort([-grades, pairs[:, 0]])  # the ideal ranking of each query's pairs
+    queries = pairs[order, 0]
+    places = np.arange(len(order)) - np.searchsorted(queries, queries) + 1
+    ideal = np.bincount(queries, grades[order] * (places <= k) / np.log2(places + 1))
+    return {
+        f"ndcg@{k}": float(np.mean(gains @ (1 / np.log2(ranks + 1)) / ideal)),
+        f"precision@{k}": float(hits.mean()),
+        f"recall@{k}": float(np.mean(hits.sum(axis=1) / np.bincount(queries))),
+        f"mrr@{k}": float((hits / ranks).max(axis=1).mean()),
+    }

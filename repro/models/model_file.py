@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -23,9 +24,12 @@ class ModelFileError(ValueError):
 
 
 def write_model(
-    model: BaseEstimator, path: str | os.PathLike[str], extras: dict[str, Any] | None = None
+    model: BaseEstimator,
+    path: str | os.PathLike[str],
+    extras: dict[str, Any] | None = None,
+    sources: Sequence[str | os.PathLike[str]] = (),
 ) -> None:
-    """``extras`` is what the command line keeps beside the estimator."""
+    """``extras`` is what a pipeline keeps beside its estimator."""
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"save(model, path) needs an estimator first, not a {type(model).__name__}")
     arrays: dict[str, np.ndarray] = {}
@@ -37,7 +41,7 @@ def write_model(
         "extras": state.encode(extras or {}, "extras", arrays),
     }
     check_is_fitted(model)
-    with atomic_write(path) as stream:
+    with atomic_write(path, sources) as stream:
         write_arrays(stream, {"header": np.array(json.dumps(header, allow_nan=False)), **arrays})
 
 

@@ -1,29 +1,20 @@
-"""A model from the command line, for use on raw rows in Python."""
+"""A ``TableEncoder`` and an estimator, with what the commands keep beside them."""
 
-import os
-from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from scipy.sparse import issparse
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
-from repro.core import scoring
-from repro.core.errors import DataError
-from repro.files.arrays import checked_matrix
-from repro.files.categories import class_codes
-from repro.files.records import frame_table
-from repro.files.roles import Roles
-from repro.files.table import LISTS, ReadOptions, Table
-from repro.models.adding import extended
-from repro.models.model import Model
-from repro.models.rows import Rows
-from repro.models.search import VOTERS, Search
-
-_SOURCE = "X"
+from repro.core.features.kernels import Matrix
+from repro.core.gallery import Gallery
+from repro.files.targets import Target
+from repro.models.adding import compact, joined_ids, stacked
+from repro.models.rows import Rows, Schema
+from repro.models.search import VOTERS, Search, has_own_rule
+from repro.models.seen import row_digests
+from repro.models.tasks import TASKS, task_of
 
 
 def _estimator_has(name: str) -> Any:
@@ -31,28 +22,27 @@ def _estimator_has(name: str) -> Any:
 
 
 def _can_answer(self: "ModelPipeline") -> bool:
-    return self.model.can_answer
+    return self.can_answer
 
 
-def _has_probabilities(self: "ModelPipeline") -> bool:
-    if self.model.has_own_rule:
-        return hasattr(self.estimator, "predict_proba")
-    return _can_answer(self) and self.model.target.kind != "continuous"
+def _votes_on_classes(self: "ModelPipeline") -> bool:
+    return self.search().has_labels and TASKS[self.schema.target.kind].has_shares
 
 
-class ModelPipeline:
-    """What ``load(path, pipeline=True)`` returns. It answers as the commands do.
+class ModelPipeline(Pipeline):
+    """What ``load`` returns for a pipeline or a file from ``repro fit``. It answers as commands do.
 
     ``X`` is a DataFrame, a dict of columns, a list of dicts or one dict, or the path of a file,
     whose columns are matched by name. Or it is an array or a sparse matrix of the training file's
     feature columns, in their order. Fitted attributes are the estimator's, but for those below.
     """
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
-
-    def __repr__(self) -> str:
-        return f"ModelPipeline({self.estimator!r})"
+    schema = Schema()
+    gallery: Gallery | None = None
+    digests: np.ndarray | None = None  # of the gallery's rows, for `evaluate` to know them
+    pair_digests: np.ndarray | None = None  # of the pairs or triplets that it learned from
+    added: Matrix | None = None  # the features of the rows that were added to a vote
+    held_out_places: tuple[np.ndarray, np.ndarray] | None = None  # some rows, for `explain`
 
     def __getattr__(self, name: str) -> Any:
         fitted = name.endswith("_") and not name.startswith("_") and not hasattr(type(self), name)
@@ -60,63 +50,104 @@ class ModelPipeline:
             raise AttributeError(f"this pipeline has no attribute {name!r}")
         return getattr(self.estimator, name)
 
-    def __sklearn_tags__(self) -> Any:
-        return self.estimator.__sklearn_tags__()
+    def __getitem__(self, index: Any) -> Any:
+        return Pipeline(self.steps)[index]
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Fit both steps again. Nothing of the earlier rows is kept."""
+        return super().fit(X, y, **params).start_afresh()
+
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """The same, and the estimator's ``fit_transform`` of the rows."""
+        embedding = super().fit_transform(X, y, **params)
+        self.start_afresh()
+        return embedding
+
+    def start_afresh(self) -> Self:
+        """Keep only what the estimator itself knows of its rows, as after a fit in Python."""
+        estimator, kind = self.estimator, getattr(self.metric, "target_", None)
+        target = Target(kind) if kind in TASKS else Target()
+        self.gallery = self.digests = self.pair_digests = self.added = self.held_out_places = None
+        if hasattr(estimator, "indices_"):
+            self.gallery = Gallery(estimator.embedding_, None, estimator.indices_ + 1)
+            if not TASKS[target.kind].has_classes:
+                target = replace(target, names=tuple(map(str, range(estimator._n_outputs))))
+        self.schema = Schema(target)
+        return self
+
+    @property
+    def encoder(self) -> Any:
+        return self.steps[0][1]
 
     @property
     def estimator(self) -> Any:
         """It takes the scaled and encoded columns that ``preprocess`` gives."""
-        return self.model.estimator
+        return self.steps[-1][1]
+
+    @property
+    def metric(self) -> Any:
+        """The estimator, or the metric inside a classifier or regressor."""
+        return getattr(self.estimator, "metric_", self.estimator)
+
+    @property
+    def can_answer(self) -> bool:
+        """By its own rule, or by a vote among labelled rows."""
+        return has_own_rule(self.estimator) or self.search().has_labels
 
     @property
     def feature_names_in_(self) -> np.ndarray:
         """The training file's feature columns."""
-        if not self.model.preprocessing.columns:
+        if not self.encoder.columns_:
             raise AttributeError("the training file's columns had no names")
-        return np.array([column.name for column in self.model.preprocessing.columns], object)
+        return np.array([column.name for column in self.encoder.columns_], object)
 
     @property
     def n_features_in_(self) -> int:
         """Their number."""
-        return len(self.model.preprocessing.columns) or self.model.preprocessing.width
+        return len(self.encoder.columns_) or self.encoder.n_features_in_
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """A value for each of them."""
-        return self.model.importances()
+        """A value for each of them: a column of categories has the sum of its values'."""
+        return self.encoder.by_column(self.metric.feature_importances_)
 
     @property
     def classes_(self) -> np.ndarray:
         """The classes or, with several labels a row, the name of each column of ``predict``."""
-        if not _can_answer(self) or self.model.target.kind == "continuous":
-            return self.estimator.classes_
-        return Search(self.model).classes
+        if self.can_answer and (task := self.search().task).has_shares:
+            return task.names
+        return self.estimator.classes_
 
     @property
     def ids_(self) -> np.ndarray:
         """The id, or the number from 1, of each row that ``kneighbors`` can find."""
-        if self.model.gallery is None:
+        if self.gallery is None:
             raise AttributeError("the model has no rows to search")
-        return self.model.gallery.ids
+        return self.gallery.ids
 
     def preprocess(self, X: Any) -> Any:
         """The rows as the estimator takes them."""
         return self._rows(X).features
 
     @_estimator_has("transform")
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any) -> Any:
         """The embedding of each row."""
-        return self._rows(X).embedding
+        return self.estimator.transform(self.preprocess(X))
 
     @available_if(_can_answer)
     def predict(self, X: Any) -> np.ndarray:
         """The estimator's answers or, if it is only a metric, those of the 5 nearest rows."""
-        return Search(self.model).answers(self._rows(X))[0]
+        return self.search().answers(self._rows(X))[0]
 
-    @available_if(_has_probabilities)
+    @_estimator_has("predict_proba")
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each of ``classes_``, or its share of the vote."""
-        return Search(self.model).answers(self._rows(X), shares=True)[1]
+        """The probability of each of ``classes_``. A metric alone has none."""
+        return self.estimator.predict_proba(self.preprocess(X))
+
+    @available_if(_votes_on_classes)
+    def vote_shares(self, X: Any) -> np.ndarray:
+        """The share of the 5 nearest rows that has each of ``classes_``. It is no probability."""
+        return self.search(voting=True).answers(self._rows(X), shares=True)[1]
 
     @_estimator_has("decision_function")
     def decision_function(self, X: Any) -> np.ndarray:
@@ -142,83 +173,66 @@ class ModelPipeline:
         self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
         """The distances to each row's nearest known rows, and their places in ``ids_``."""
-        search = Search(self.model)
+        search = self.search()
         found = search.nearest(self._rows(X), search.usable_k(n_neighbors, VOTERS))
         return found if return_distance else found[1]
 
     @available_if(_can_answer)
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy, micro-F1 or R². Without ``y``, the labels are among the columns."""
-        search, rows = Search(self.model), self._rows(X, y)
-        target = rows.read_labels(search.target)
-        answers = search.answers(rows)[0]
-        if target.kind == "continuous":
-            return scoring.of_values(rows.y, answers)["r2"]
-        if target.kind == "multilabel":
-            return scoring.of_labels(rows.y, target.widened(answers))["micro-f1"]
-        codes = [class_codes(search.classes, each) for each in (rows.y, answers)]
-        return float(np.mean(codes[0] == codes[1]))
+        rows = self._rows(X, y, sample_weight)
+        rows.read_weights(rows.roles.weight)
+        search = self.search(rows.read_labels(self.schema.target))
+        return search.task.score(rows.y, search.answers(rows)[0], rows.weights)
 
     def add(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take in more rows, as ``repro add`` does. ``y`` is as in ``score``."""
-        self.model = extended(self.model, self._rows(X, y, sample_weight))
+        return self.add_rows(self._rows(X, y, sample_weight))
+
+    def add_rows(self, rows: Rows) -> Self:
+        estimator, old, own_rule = self.estimator, self.gallery, has_own_rule(self.estimator)
+        if own_rule and not hasattr(estimator, "add"):
+            raise ValueError(
+                f"a {type(estimator).__name__} model cannot take more rows; fit it again, "
+                "or use --method classifier"
+            )
+        rows.drop_blank()
+        rows.read_weights(rows.roles.weight or rows.table.find(self.schema.weight))
+        target, labels = self.schema.target, None
+        if self.can_answer or (old is None and rows.has_labels):
+            target = rows.read_labels(target)
+            labels = self._with_labels(rows, target)
+        ids = compact(rows.ids) if old is None else joined_ids(old.ids, rows)
+        digests = row_digests(rows.encoded)
+        if own_rule:
+            embedding = estimator.add(rows.features, rows.y, sample_weight=rows.weights).embedding_
+        else:
+            embedding = stacked(old and old.embedding, rows.embedding)
+            if old is not None and labels is not None:
+                self.added = stacked(self.added, rows.encoded)
+        if old is None or self.digests is not None:
+            self.digests = digests if self.digests is None else np.r_[self.digests, digests]
+        self.gallery = Gallery(embedding, compact(labels), ids)
+        self.schema = replace(self.schema, target=target, id=self.schema.id or rows.id)
         return self
 
+    def _with_labels(self, rows: Rows, target: Target) -> np.ndarray | None:
+        """Spell ``rows.y`` as the model does, and return the labels of the larger gallery."""
+        if self.gallery is None:
+            return rows.y
+        fixed = has_own_rule(self.estimator)
+        if (earlier := self.gallery.labels) is not None:
+            earlier, rows.y = task_of(target, earlier).alike(earlier, rows.y, fixed)
+            return np.concatenate([earlier, rows.y])
+        task = task_of(target, getattr(self.estimator, "classes_", None))
+        if task.has_classes:  # a classifier from Python keeps its rows' labels to itself
+            rows.y = task.alike(task.names, rows.y, fixed)[1]
+        return None
+
+    def search(self, target: Target | None = None, voting: bool = False) -> Search:
+        """Of the model's own rows. With ``voting``, even a classifier's rule gives way to them."""
+        target = target or self.schema.target
+        return Search(self.estimator, target, self.gallery, voting=voting, added=self.added)
+
     def _rows(self, X: Any, y: Any = None, weights: Any = None) -> Rows:
-        if isinstance(X, str | os.PathLike):
-            table = Rows.read(self.model, X, Roles()).table
-        else:
-            table = self._table(X)
-        if not len(table):
-            raise DataError("X has no rows")
-        given = {} if y is None else self._label_columns(y)
-        roles = Roles(tuple(given), weight=None if weights is None else "sample_weight")
-        given |= {} if weights is None else {"sample_weight": np.asarray(weights, float)}
-        if wrong := [len(cells) for cells in given.values() if len(cells) != len(table)]:
-            raise DataError(f"X has {len(table)} rows, but its labels or weights {wrong[0]}")
-        table = replace(table, columns=table.columns | given, labels_in=(*roles.labels,))
-        return Rows(self.model, table, roles)
-
-    def _label_columns(self, y: Any) -> dict[str, np.ndarray]:
-        target = self.model.target
-        if isinstance(y, pd.DataFrame):
-            if y.shape[1] > 1 and not isinstance(y.columns, pd.RangeIndex):
-                return frame_table(y.reset_index(drop=True), "y").columns
-            y = y.squeeze(axis=1).to_numpy()
-        y = y.toarray() if issparse(y) else y
-        cells = [sorted(cell) if isinstance(cell, set | frozenset) else cell for cell in y]
-        frame = pd.DataFrame({"(y)": pd.Series(cells, dtype=object)})  # a feature may be called y
-        if target.names and all(_is_row(cell, len(target.names)) for cell in cells):
-            frame = pd.DataFrame(np.array(cells), columns=target.names)
-        return frame_table(frame, "y").columns
-
-    def _table(self, X: Any) -> Table:
-        names = [column.name for column in self.model.preprocessing.columns]
-        if isinstance(X, pd.Series | Mapping):
-            cells = dict(X.items())
-            one = not all(map(pd.api.types.is_list_like, cells.values())) or any(
-                f"{key}[0]" in names and isinstance(next(iter(cell), None), Real)
-                for key, cell in cells.items()
-            )
-            X = pd.DataFrame([cells]) if one else pd.DataFrame({k: [*c] for k, c in cells.items()})
-        elif isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
-            X = pd.json_normalize(list(X))
-        elif not isinstance(X, pd.DataFrame) and hasattr(X, "columns"):  # Arrow's or Polars'
-            X = X.to_pandas()
-        if isinstance(X, pd.DataFrame):
-            if not isinstance(X.columns, pd.RangeIndex) or "0" in names:
-                return frame_table(X, _SOURCE)
-            if X.shape[1] != len(names):  # as the command numbers columns under --no-header
-                table = frame_table(X.rename(columns=lambda n: n + 1), _SOURCE)
-                return replace(table, options=ReadOptions(header=False))
-        matrix = X if issparse(X) else np.asarray(X)
-        coded = matrix.dtype.kind in "OU" or len(names) < self.model.preprocessing.width
-        if coded and not issparse(X) and matrix.shape[1:] == (len(names),):
-            return frame_table(pd.DataFrame(np.asarray(X, object), columns=names), _SOURCE)
-        matrix = checked_matrix(matrix, _SOURCE)
-        return Table(_SOURCE, np.arange(1, matrix.shape[0] + 1), {}, matrix)
-
-
-def _is_row(cell: Any, width: int) -> bool:
-    """Whether it has a number for each label, and is not a list of labels."""
-    return isinstance(cell, LISTS) and len(cell) == width and np.asarray(cell).dtype.kind in "biuf"
+        return Rows.given(self, self.schema, X, y, weights)

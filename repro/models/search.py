@@ -6,91 +6,114 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier, is_regressor
 
 from repro.core.errors import DataError
-from repro.core.gallery import Gallery, vote, vote_shares
+from repro.core.features.kernels import Matrix
+from repro.core.gallery import Gallery
 from repro.files.targets import Target
-from repro.models.model import Model
+from repro.models.added_voters import AddedVoters
 from repro.models.rows import Rows
-from repro.ops._labels import classes_and_codes
+from repro.models.tasks import Task, task_of
 
 VOTERS = 5
 NEIGHBORS = 10
 
 
-class Search:
-    """It searches ``searched``, or if there are none the model's own rows.
+def has_own_rule(estimator: Any) -> bool:
+    return is_classifier(estimator) or is_regressor(estimator)
 
-    With ``own``, the queries are the first of ``searched``, and none of them finds itself or, if
-    ``--group`` was given, a row of its group. With ``voting``, even a classifier's rule gives way.
+
+class Search:
+    """Queries against a gallery.
+
+    With ``own``, the queries are the gallery's first rows, and none of them finds itself or a row
+    that has its code in ``groups``. ``added`` holds the features of the gallery's last rows, if
+    those came after the fit.
     """
+
+    sources: np.ndarray | None = None  # each row's file, if several, whose ids may be the same
 
     def __init__(
         self,
-        model: Model,
-        searched: Sequence[Rows] = (),
-        own: bool = False,
-        kind: str | None = None,
+        estimator: Any,
+        target: Target,
+        gallery: Gallery | None,
+        *,
         voting: bool = False,
+        own: bool = False,
+        groups: np.ndarray | None = None,
+        added: Matrix | None = None,
     ) -> None:
-        self.model, self.searched, self.own = model, searched, own
-        self.own_rule = model.has_own_rule and not voting
-        self.target = model.target
-        if kind not in (None, model.target.kind):
-            if not searched or self.own_rule:
-                raise ValueError(
-                    f"the model was fitted with --target {model.target.kind}; to use labels of "
-                    "another kind, pass rows that have them as --gallery"
-                )
-            self.target = Target(kind)
+        self.estimator, self.target, self._gallery = estimator, target, gallery
+        self.own_rule = has_own_rule(estimator) and not voting
+        self.own, self._groups, self._added = own, groups, added
 
-    def read_labels(self, needed: bool = True) -> None:
-        """Of the searched rows, before anything else. Unless needed, all rows have one or none."""
-        with suppress(*([] if needed else [DataError])):
-            for rows in self.searched:
-                self.target = rows.read_labels(self.target, None if needed else False)
-
-    @cached_property
-    def gallery(self) -> Gallery:
-        if not self.searched and self.model.gallery is not None:
-            return self.model.gallery
-        if not self.searched:
-            raise ValueError("this model was saved from Python, without rows to search")
-        return Gallery.joined(
-            [
-                Gallery(r.embedding, None if r.y is None else self.target.widened(r.y), r.ids)
-                for r in self.searched
-            ]
+    @classmethod
+    def among(
+        cls,
+        estimator: Any,
+        target: Target,
+        searched: Sequence[Rows],
+        *,
+        own: bool,
+        voting: bool,
+        labelled: bool,
+    ) -> "Search":
+        """Of other rows than the model's. Unless ``labelled``, they have labels only if all do."""
+        for rows in searched:
+            rows.drop_blank()
+            if rows.y is None:
+                with suppress(*([] if labelled else [DataError])):
+                    target = rows.read_labels(target, None if labelled else False)
+        parts = [
+            Gallery(rows.embedding, None if rows.y is None else target.widened(rows.y), rows.ids)
+            for rows in searched
+        ]
+        groups = None
+        if own and searched[0].roles.group is not None:
+            names = np.concatenate([np.asarray(rows.groups()) for rows in searched])
+            groups = np.unique(names, return_inverse=True)[1]
+        search = cls(
+            estimator, target, Gallery.joined(parts), voting=voting, own=own, groups=groups
         )
+        if len(searched) > 1:
+            names = np.array([rows.table.source for rows in searched], dtype=object)
+            search.sources = np.repeat(names, [*map(len, searched)])
+        return search
 
     @property
-    def labels(self) -> np.ndarray:
-        gallery = self.gallery if self.searched else self.model.gallery
-        if gallery is None or gallery.labels is None:
-            origin = "saved from Python" if gallery is None else "fitted on pairs or triplets"
+    def gallery(self) -> Gallery:
+        if self._gallery is None:
+            raise ValueError("this model was saved from Python, without rows to search")
+        return self._gallery
+
+    @property
+    def has_labels(self) -> bool:
+        return self._gallery is not None and self._gallery.labels is not None
+
+    @cached_property
+    def task(self) -> Task:
+        classes = getattr(self.estimator, "classes_", None) if self.own_rule else self._labels
+        return task_of(self.target, classes)
+
+    @property
+    def _labels(self) -> np.ndarray:
+        if self._gallery is None or self._gallery.labels is None:
+            origin = "fitted on pairs or triplets"
+            if self._gallery is None or has_own_rule(self.estimator):
+                origin = "saved from Python"
             raise ValueError(
                 f"this model was {origin}, without labelled rows to vote; "
                 "pass them as --gallery FILE --label COLUMN"
             )
-        return gallery.labels
-
-    @cached_property
-    def _coded(self) -> tuple[np.ndarray, np.ndarray]:
-        return classes_and_codes(self.labels, len(self.labels), "the gallery")
+        return self._gallery.labels
 
     @property
-    def classes(self) -> np.ndarray:
-        """What each column of ``probabilities`` stands for."""
-        if self.target.kind != "classes":
-            return np.array(self.target.names, dtype=object)
-        return self.model.estimator.classes_ if self.own_rule else self._coded[0]
-
-    @cached_property
-    def _groups(self) -> np.ndarray | None:
-        if not self.own or self.searched[0].roles.group is None:
-            return None
-        names = np.concatenate([np.asarray(rows.groups()) for rows in self.searched])
-        return np.unique(names, return_inverse=True)[1]
+    def is_calibrated(self) -> bool:
+        """Whether ``answers`` gives probabilities, and not the shares of a vote."""
+        rejects = hasattr(self.estimator, "rejection_threshold")
+        return self.own_rule and (rejects or getattr(self.estimator, "held_out_", None) is not None)
 
     def usable_k(self, asked: int | None, default: int) -> int:
         hidden = self.own if self._groups is None else np.bincount(self._groups).max()
@@ -112,42 +135,41 @@ class Search:
             yield np.flatnonzero(groups[:count] == group), rest, part, False
 
     def nearest(self, rows: Rows, k: int) -> tuple[np.ndarray, np.ndarray]:
-        if self._groups is None:
-            return self.gallery.nearest(rows.embedding, k, self.own)
-        distances, indices = np.empty((len(rows.ids), k)), np.empty((len(rows.ids), k), np.intp)
-        for queries, rest, gallery, _ in self.parts(len(rows.ids)):
-            distances[queries], found = gallery.nearest(rows.embedding[queries], k)
+        distances, indices = np.empty((len(rows), k)), np.empty((len(rows), k), np.intp)
+        for queries, rest, gallery, own in self.parts(len(rows)):
+            distances[queries], found = gallery.nearest(rows.embedding[queries], k, own)
             indices[queries] = rest[found]
         return distances, indices
 
     def answers(self, rows: Rows, k: int | None = None, shares: bool = False) -> tuple[Any, Any]:
-        """The predictions and, if asked for, the probabilities or shares of the vote."""
-        estimator, kind = self.model.estimator, self.target.kind
-        if shares and kind == "continuous":
+        """The predictions and, if asked for, the probabilities or the shares of the vote."""
+        task = self.task
+        if shares and not task.has_shares:
             raise ValueError("a model of continuous targets gives no probabilities")
         if self.own_rule:
-            name = type(estimator).__name__
-            if k is not None:
-                raise ValueError(f"a {name} model has its own rule and takes no -k")
-            if shares and not hasattr(estimator, "predict_proba"):
-                raise ValueError(f"a {name} model gives no probabilities")
-            chances = estimator.predict_proba(rows.features) if shares else None
-            return estimator.predict(rows.features), chances
-        labels = self._coded[1] if kind == "classes" else self.labels
-        voters = labels[self.nearest(rows, self.usable_k(k, VOTERS))[1]]
-        if kind == "classes":
-            chances = vote_shares(voters, len(self.classes)) if shares else None
-            return self.classes[vote(voters)], chances
-        means = voters.mean(axis=1)
-        return (means, None) if kind == "continuous" else ((means > 0.5).astype(int), means)
+            X = rows.features
+            return self.estimator.predict(X), self.estimator.predict_proba(X) if shares else None
+        k = self.usable_k(k, VOTERS)
+        if self._added_voters is None:
+            voters = self._coded[self.nearest(rows, k)[1]]
+        else:
+            voters = self._coded[self._added_voters.nearest(rows.embedding, rows.encoded, k)]
+        return task.vote(voters), task.shares(voters) if shares else None
+
+    @cached_property
+    def _coded(self) -> np.ndarray:
+        return self.task.coded(self._labels)
+
+    @cached_property
+    def _added_voters(self) -> AddedVoters | None:
+        return None if self._added is None else AddedVoters(self.gallery.embedding, self._added)
 
     def rejected(self, rows: Rows, share: float) -> tuple[np.ndarray, np.ndarray]:
         """Which rows are stranger than all but this share of held-out ones, and their scores."""
-        estimator = self.model.estimator
-        if not self.own_rule or not hasattr(estimator, "rejection_threshold"):
+        if not self.own_rule or not hasattr(self.estimator, "rejection_threshold"):
             raise ValueError(
                 "--reject needs a model of classes or labels from `fit --method classifier`, "
-                "and no --gallery"
+                "and neither -k nor --gallery"
             )
-        scores = estimator.score_samples(rows.features)
-        return scores < estimator.rejection_threshold(share), scores
+        scores = self.estimator.score_samples(rows.features)
+        return scores < self.estimator.rejection_threshold(share), scores

@@ -8,7 +8,7 @@ import numpy as np
 from repro.models.search import VOTERS
 from repro.pages import pictures
 from repro.pages.compare.learners import BASELINE, DEFAULT
-from repro.pages.compare.references import CLASSIFIER, REGRESSOR
+from repro.pages.compare.references import reference_names
 from repro.pages.compare.scores import PROFILE, Comparison, Outcome
 from repro.pages.markup import (
     bars,
@@ -45,10 +45,12 @@ def _sections(comparison: Comparison, fit: Sequence[str]) -> Iterator[str]:
     first, featured = comparison.splits[0], _featured(comparison)
     name, meaning = _measure(comparison)
     title = name[0].upper() + name[1:]
-    yield paragraph(f"{comparison.rows.describe()}.")
+    yield paragraph(f"{comparison.rows.describe(comparison.encoder)}.")
     yield paragraph(_verdict(comparison), "verdict")
     if fit and (best := comparison.best_learner):
-        yield paragraph(f"To fit the best metric learner, {best.name}, on the whole file:")
+        yield paragraph(
+            f"To fit the best of the built-in metric learners, {best.name}, on the whole file:"
+        )
         yield code(shlex.join([*fit, *best.options]))
 
     yield heading("Ranking")
@@ -56,21 +58,20 @@ def _sections(comparison: Comparison, fit: Sequence[str]) -> Iterator[str]:
     yield from _ranking(comparison.outcomes, title, ranked=True)
     if comparison.references:
         title = "Accuracy" if first.has_classes else title
-        ours = REGRESSOR if first.test.kind == "continuous" else CLASSIFIER
+        ours = reference_names(first)[0]
         yield heading("References for predicting")
         yield paragraph(
             f"These predict directly, on the same splits; set them beside the {VOTERS} nearest "
             f"rows' {'accuracy' if first.has_classes else name} above. The {ours} is what "
-            "“repro fit --method classifier” saves."
+            "“repro fit” saves."
         )
         yield from _ranking(comparison.references, title, ranked=False)
 
     yield heading("The embedding")
-    if first.test.y is not None and first.test.kind == "classes":
+    if first.test.y is not None and comparison.classes:
         coloring = pictures.by_class(first.test.y, comparison.classes, comparison.sizes)
     else:
-        names, count = comparison.rows.target.names, first.queries.shape[0]
-        coloring = pictures.by_labels(first.test.y, first.test.kind, names, count)
+        coloring = pictures.by_labels(first.test.y, comparison.rows.target, first.queries.shape[0])
     panels = {outcome.name: outcome.embedding for outcome in featured}
     yield pictures.picture(panels, coloring, "The test rows of the first split")
     if first.has_classes:
@@ -99,7 +100,7 @@ def _verdict(comparison: Comparison) -> str:
     """The winner, and how far behind it the default model and no learning are."""
     best = comparison.outcomes[0]
     words = {
-        DEFAULT: "The default model of “repro fit”",
+        DEFAULT: "The metric of “repro fit”",
         BASELINE: "Plain Euclidean distance (EUC)",
     }
     sentences = [f"{best.name} ranks first, at {100 * best.mean:.1f}% {_measure(comparison)[0]}."]

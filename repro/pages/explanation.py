@@ -1,82 +1,65 @@
 """The page of ``repro explain``."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from repro.files.table import listing
-from repro.files.targets import MEASURES
-from repro.files.vectors import lengths_in, stem
-from repro.models.model import Model
+from repro.core.errors import DataError
+from repro.core.tables.table import listing
+from repro.core.tables.vectors import lengths_in, stem
+from repro.models.evaluation import training_rows
+from repro.models.pipeline import ModelPipeline
+from repro.models.rows import Rows
+from repro.models.summary import contents, held_out_score
 from repro.pages import pictures
 from repro.pages.markup import bars, heading, page, paragraph, table, texts
 
 _MOST_COLUMNS = 30
 _UNLISTED = ("n_jobs", "verbose", "warm_start", "target")  # they add nothing to the page
-_SEARCH_SCORES = {
-    "classes": "precision@10, the share of a row's nearest rows that have its class,",
-    "multilabel": "R², for the mean of 5 neighbours' labels,",
-    "continuous": "R², for the mean of 5 neighbours' values,",
-    "pairs": "mean log-likelihood of a pair",
-    "triplets": "share of triplets in the right order",
-}
 
 
-def render_explanation(model: Model, source: str) -> str:
-    return page(f"The model {source}", _sections(model))
+def render_explanation(model: ModelPipeline, source: str, rows: Rows | None = None) -> str:
+    """The picture is of ``rows``, if there are any."""
+    return page(f"The model {source}", _sections(model, rows))
 
 
-def _sections(model: Model) -> Iterator[str]:
-    steps, labels = model.preprocessing, model.target.columns
-    facts = {
-        f"A {type(model.estimator).__name__} on {len(steps.columns) or steps.width:,} "
-        f"{'standardised ' * (steps.scale is not None)}columns, which holds {model.contents()}.": 1,
-        f"Its labels came from {listing(labels)}.": labels,
-        f"Rows with the same {model.group!r} were held out together.": model.group,
-        f"Rows were weighted by {model.weight!r}.": model.weight,
-    }
-    yield paragraph(" ".join(fact for fact, holds in facts.items() if holds))
-    yield paragraph(_held_out(model), "verdict")
+def _sections(model: ModelPipeline, rows: Rows | None) -> Iterator[str]:
+    schema, name = model.schema, type(model.estimator).__name__
+    facts = [f"A {name} on {model.n_features_in_:,} columns, which holds {contents(model)}."]
+    if schema.target.columns:
+        facts.append(f"Its labels came from {listing(schema.target.columns)}.")
+    if schema.group:
+        facts.append(f"Rows with the same {schema.group!r} were held out together.")
+    if schema.weight:
+        facts.append(f"Rows were weighted by {schema.weight!r}.")
+    yield paragraph(" ".join(facts))
+    yield paragraph(_verdict(model), "verdict")
     yield heading("The columns that matter")
     yield from _columns(model)
     yield heading("The embedding")
-    yield _picture(model)
+    yield _held_out_picture(model) if rows is None else _new_picture(model, rows)
     yield heading("Settings")
-    if _chosen_trial(model).get("averaged"):
-        yield paragraph("The model averages several fits, and these describe the best of them.")
+    if (stages := getattr(model.estimator, "stages_", None)) is not None:
+        yield paragraph(f"Stages that were kept: {', '.join(stages) or 'none'}.")
     yield _settings(model.metric)
 
 
-def _chosen_trial(model: Model) -> dict[str, Any]:
-    """The last. In format 1, whose trials do not name their kernel, the best stands in for it."""
-    trials = [each for each in getattr(model.metric, "trials_", None) or () if "score" in each]
-    if trials and "kernel" in trials[-1]:
-        return trials[-1]
-    return max(trials, key=lambda trial: trial["score"], default={})
-
-
-def _held_out(model: Model) -> str:
-    caution = (
-        "The settings were chosen on those rows, so expect a little less on new ones: "
-        "“repro evaluate” measures that."
-    )
-    if (score := getattr(model.estimator, "held_out_score_", None)) is not None:
-        measure = MEASURES[model.target.kind]
-        return f"Its {measure} on held-out training rows was {100 * score:.1f}%. {caution}"
-    if not (trial := _chosen_trial(model)):
+def _verdict(model: ModelPipeline) -> str:
+    if (held_out := held_out_score(model)) is None:
         return "This model keeps no held-out score. “repro evaluate” gives one."
-    kind = getattr(model.metric, "target_", "")
-    score = f"{trial['score']:.3f}" if kind == "pairs" else f"{100 * trial['score']:.1f}%"
-    measure = _SEARCH_SCORES.get(kind, "score")
-    return f"On held-out training rows, its {measure} was {score.replace('-', '−')}. {caution}"
+    return (
+        f"It has {held_out}. The settings were chosen on those rows, so expect a little less on "
+        "new ones: “repro evaluate” measures that."
+    )
 
 
-def _columns(model: Model) -> Iterator[str]:
-    if not hasattr(model.metric, "feature_importances_"):
-        yield paragraph(f"This {type(model.metric).__name__} model does not say which they are.")
+def _columns(model: ModelPipeline) -> Iterator[str]:
+    if not hasattr(metric := model.metric, "feature_importances_"):
+        yield paragraph(f"This {type(metric).__name__} model does not say which they are.")
         return
-    values, names = model.importances(), [column.name for column in model.preprocessing.columns]
+    values, names = model.feature_importances_, [column.name for column in model.encoder.columns_]
     lengths = lengths_in(names)
     if len(set(map(stem, names))) > 1:  # a vector's entries have no meaning of their own
         stems, places = np.unique([*map(stem, names)], return_inverse=True)
@@ -86,9 +69,9 @@ def _columns(model: Model) -> Iterator[str]:
     meaning = (
         "Each column's share of how much the embedding changes over the rows. Columns that say the "
         "same thing divide their share, and a share does not show a cause."
-        if model.metric.gamma == "auto" and model.metric.gamma_ and _chosen_trial(model)
-        else "This fit did not search for the columns that matter, so these are only their shares "
-        "of the rows' variance."
+        if metric.gamma == "auto" and metric.gamma_ and metric.trials_
+        else "This fit learned no weights for the columns, so these are only their shares of the "
+        "rows' variance."
     )
     if rest := len(values) - len(top):
         meaning += f" The other {rest:,} columns have {100 * (1 - values[top].sum()):.1f}%."
@@ -122,15 +105,30 @@ def _settings(metric: Any) -> str:
     )
 
 
-def _picture(model: Model) -> str:
-    if (gallery := model.gallery) is None:
-        return paragraph("This model was saved from Python, and has no embedded rows to show.")
-    rows = np.random.default_rng(0).permutation(len(gallery.ids))[: pictures.MOST_POINTS]
-    labels = None if gallery.labels is None else gallery.labels[rows]
-    coloring = pictures.by_labels(labels, model.target.kind, model.target.names, len(rows))
-    which = "The" if len(rows) == len(gallery.ids) else f"A sample of {len(rows):,} of the"
-    return pictures.picture(
-        {"": pictures.leading(gallery.embedding[rows])},
-        coloring,
-        f"{which} training rows",
-    ) + paragraph("Training rows fall into place more neatly than new rows will.")
+def _held_out_picture(model: ModelPipeline) -> str:
+    if model.held_out_places is None or model.gallery is None:
+        return paragraph(
+            "This model does not know where its rows lay when they were held out, and the fitted "
+            "embedding would show separate classes even in noise. For a picture of new rows, run "
+            "“repro explain MODEL FILE”."
+        )
+    (rows, places), labels = model.held_out_places, model.gallery.labels
+    which = f"{len(rows):,} training rows, each where it lay when it was held out of the fit"
+    return _picture(model, places, None if labels is None else labels[rows], which)
+
+
+def _new_picture(model: ModelPipeline, rows: Rows) -> str:
+    with suppress(*([] if rows.has_labels else [DataError])):
+        rows.read_labels(model.schema.target)
+    new = np.flatnonzero(~training_rows(model, rows))
+    if not len(new):
+        raise ValueError(
+            f"the model was trained on every row of {rows.table.source}; give it new ones"
+        )
+    rows.keep(np.sort(np.random.default_rng(0).permutation(new)[: pictures.MOST_POINTS]))
+    return _picture(model, rows.embedding, rows.y, f"{len(rows):,} rows that the model never saw")
+
+
+def _picture(model: ModelPipeline, Z: np.ndarray, y: np.ndarray | None, which: str) -> str:
+    coloring = pictures.by_labels(y, model.schema.target, len(Z))
+    return pictures.picture({"": pictures.leading(Z)}, coloring, which)

@@ -14,6 +14,8 @@ from scipy.stats import rankdata
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
+from repro.files.targets import Target
+
 MOST_POINTS = 1000
 _DIRECTIONS = 50
 _TAB20 = [to_hex(colormaps["tab20"](n)) for n in (*range(0, 20, 2), *range(1, 20, 2))]
@@ -44,22 +46,33 @@ def by_class(codes: np.ndarray, classes: Sequence[str], sizes: np.ndarray) -> Co
     return Coloring(colors[codes], legend, "", len(set(codes.tolist())))
 
 
-def by_labels(y: np.ndarray | None, kind: str, names: Sequence[str], count: int) -> Coloring:
+def by_labels(y: np.ndarray | None, target: Target, count: int) -> Coloring:
     if y is None:
         return Coloring(np.full(count, _COLORS[0]))
-    if kind == "classes":
-        classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
-        return by_class(codes, [*map(str, classes.tolist())], sizes)
-    if kind == "multilabel":
-        rarest = np.where(y.any(axis=1), (y / np.maximum(y.sum(axis=0), 1)).argmax(axis=1), -1)
-        texts = np.array([*names, "(no label)"], dtype=object)[rarest]
-        return by_labels(texts, "classes", (), count)._replace(meaning="the rarest of its labels")
-    values, shades, levels = y.reshape(count, -1)[:, 0], colormaps["viridis"], np.linspace(0, 1, 5)
-    colors = np.array([to_hex(shade) for shade in shades(rankdata(values) / count)])
+    return _COLORINGS[target.kind](y, target.names)
+
+
+def _by_name(y: np.ndarray, names: Sequence[str]) -> Coloring:
+    classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    return by_class(codes, [*map(str, classes.tolist())], sizes)
+
+
+def _by_rarest(y: np.ndarray, names: Sequence[str]) -> Coloring:
+    y = y[:, : len(names)]
+    rarest = np.where(y.any(axis=1), (y / np.maximum(y.sum(axis=0), 1)).argmax(axis=1), -1)
+    texts = np.array([*names, "(no label)"], dtype=object)[rarest]
+    return _by_name(texts, ())._replace(meaning="the rarest of its labels")
+
+
+def _by_value(y: np.ndarray, names: Sequence[str]) -> Coloring:
+    values, shades, levels = y.reshape(len(y), -1)[:, 0], colormaps["viridis"], np.linspace(0, 1, 5)
+    colors = np.array([to_hex(shade) for shade in shades(rankdata(values) / len(y))])
     legend = [(f"{np.quantile(values, level):.4g}", to_hex(shades(level))) for level in levels]
-    return Coloring(
-        colors, legend, f"its {names[0]!r}; the key gives the quartiles" if names else ""
-    )
+    meaning = f"its {names[0]!r}; the key gives the quartiles" if names else ""
+    return Coloring(colors, legend, meaning)
+
+
+_COLORINGS = {"classes": _by_name, "multilabel": _by_rarest, "continuous": _by_value}
 
 
 def leading(embedding: np.ndarray) -> np.ndarray:
@@ -90,7 +103,7 @@ def picture(panels: Mapping[str, np.ndarray], coloring: Coloring, which: str) ->
         axes.set_title(title, fontsize=10)
         axes.spines[:].set_color(_OTHER)
     figure.savefig(stream := io.BytesIO(), format="png", metadata={"Software": None})
-    meaning = f" A row's colour shows {coloring.meaning}." * bool(coloring.meaning)
+    meaning = f" A row's colour shows {coloring.meaning}." if coloring.meaning else ""
     # In HTML, not in the picture, so that any script shows and no label is read as a formula.
     legend = (f'<li><i style="background:{c}"></i>{escape(n)}</li>' for n, c in coloring.legend)
     return (

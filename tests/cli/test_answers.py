@@ -10,12 +10,11 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn import metrics
 
-from repro import KDML, KDMLClassifier, KDMLRegressor
-from repro.models.model import Model
+from repro import KDML, KDMLClassifier, KDMLRegressor, TableEncoder, load
 from tests.cli.shell import COLUMNS, FIXED, NEW, SETTINGS, SHOWN, TRAIN, sample, standardised
 
 FIT = f"fit train.csv --id name -o m.npz {SETTINGS}"
-X, QUERIES = standardised(TRAIN), standardised(NEW)
+X, QUERIES = map(TableEncoder().fit(TRAIN[COLUMNS]).transform, (TRAIN, NEW))
 STRANGE = sample(2, 6).assign(noise=lambda table: table["noise"] + 12, kind="odd")
 
 
@@ -69,12 +68,12 @@ def test_added_rows_bring_a_new_class(repro, method):
 
 def test_rows_added_to_numbered_classes_and_rows_keep_their_numbers(repro):
     TRAIN.assign(kind=np.arange(60) % 3).to_csv("train.csv", index=False)
-    assert repro(f"fit train.csv --label kind --ignore name -o m.npz {SETTINGS}") == 0
+    assert repro(f"fit train.csv --label kind --ignore name --method kdml -o m.npz {SETTINGS}") == 0
     for labels, expected in (["1.0", "10"], [1, 10]), (["2", "odd"], ["2", "odd"]):
         STRANGE[:2].assign(kind=labels).to_csv("more.csv", index=False)
         assert repro("add m.npz more.csv") == 0
-        assert Model.read("m.npz").gallery.labels[-2:].tolist() == expected
-    assert Model.read("m.npz").gallery.ids.tolist() == list(range(1, 65))
+        assert load("m.npz").gallery.labels[-2:].tolist() == expected
+    assert load("m.npz").gallery.ids.tolist() == list(range(1, 65))
 
 
 def test_groups_and_weights_reach_the_estimator_and_are_no_features(repro):
@@ -84,8 +83,6 @@ def test_groups_and_weights_reach_the_estimator_and_are_no_features(repro):
     twin = KDMLClassifier(KDML(**FIXED)).fit(X, TRAIN["kind"], groups, weights)
     found = repro.table("predict m.npz new.csv --probabilities --reject 0.1")
     np.testing.assert_allclose(found["score"], twin.score_samples(QUERIES), atol=1e-4)
-    scores(repro, "train.csv")
-    assert "were in the training file too" in repro.err
     NEW.assign(kind=["007"] * 9, w=[3, 1, 0] * 3).to_csv("new.csv", index=False)
     assert scores(repro, "new.csv --weight w")["accuracy"] == 0.75
 
@@ -181,7 +178,7 @@ def test_explain_names_the_users_columns_and_keeps_their_text_as_text(repro):
     assert not re.search(r"<script|<b>small|https?:|href=|src=\"(?!data:)", page)
     listed = re.findall(r'<td class="text">([^<]*)</td><td class=""><span class="bar">', page)
     assert [set(listed[:2]), set(listed[2:])] == [{"&lt;b&gt;small", "large"}, {"noise", "shade"}]
-    assert f"was {100 * Model.read('m.npz').estimator.held_out_score_:.1f}%" in page
+    assert f"accuracy of {load('m.npz').held_out_score_:.3f}, against 0.333" in page
 
 
 def test_export_takes_the_raw_columns(repro):

@@ -57,7 +57,7 @@ def test_a_matrix_and_its_labels_give_what_the_table_gives(repro):
     for name, table in {"train": TRAIN, "new": NEW}.items():
         np.save(f"{name}.npy", table[COLUMNS].to_numpy())
         Path(f"{name}.txt").write_text("\n".join(table["kind"]), "utf-8")
-    assert repro(f"fit train.npy --labels train.txt -o m.npz {SETTINGS}") == 0
+    assert repro(f"fit train.npy --labels train.txt --method kdml -o m.npz {SETTINGS}") == 0
     expected = repro.table("evaluate model.npz new.csv")
     line = "evaluate m.npz new.npy --labels new.txt"
     for gallery in ("", "--gallery train.npy --gallery-labels train.txt"):

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -49,14 +48,14 @@ def test_columns_are_matched_by_name_in_any_file(repro):
         pd.testing.assert_frame_equal(repro.table(f"transform model.npz other.{suffix}"), expected)
 
 
-@pytest.mark.parametrize("method", ["kdml", "kcr", "classifier"])
-def test_default_models_predict(repro, method):
+@pytest.mark.parametrize(("method", "title"), [("kdml", "votes"), ("kcr", "p"), ("auto", "p")])
+def test_default_models_predict(repro, method, title):
     assert repro(f"fit train.csv --label kind --id name --method {method} -o m.npz -q") == 0
     assert repro.err == ""
     found = repro.table("predict m.npz new.csv --probabilities")
     assert found["prediction"].tolist() == SHOWN
-    np.testing.assert_allclose(found.filter(like="p(").sum(axis=1), 1)
-    assert found["p(NA)"].idxmax() % 3 == 1
+    np.testing.assert_allclose(found.filter(like=f"{title}(").sum(axis=1), 1)
+    assert found[f"{title}(NA)"].idxmax() % 3 == 1
     assert repro.table("evaluate m.npz new.csv").iloc[0].tolist() == ["accuracy", 1]
 
 
@@ -142,7 +141,7 @@ def test_one_long_text_does_not_pad_the_others(repro, tmp_path, column):
     long = TRAIN.copy()
     long.loc[0, column] = "x" * 100_000
     long.to_csv("long.csv", index=False)
-    assert repro(f"fit long.csv --label kind --id name -o m.npz {SETTINGS}") == 0
+    assert repro(f"fit long.csv --label kind --id name --method kdml -o m.npz {SETTINGS}") == 0
     assert (tmp_path / "m.npz").stat().st_size < 1e6
     found = repro.table("neighbors m.npz train.csv -k 1")
     assert found["neighbor" if column == "name" else "label"][0] == "x" * 100_000
@@ -177,10 +176,11 @@ def test_an_interrupt_that_a_library_swallows_still_keeps_the_old_model(repro, m
     def transform(self, X):
         with suppress(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
-        return X
+        return embed(self, X)
 
+    embed = KDML._embed
     before = Path("model.npz").read_bytes()
-    monkeypatch.setattr(KDML, "transform", transform)
+    monkeypatch.setattr(KDML, "_embed", transform)
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         assert repro(f"fit train.csv --label kind --id name -o model.npz {SETTINGS}") == 130
@@ -208,28 +208,34 @@ def test_array_files_need_no_label_option(repro):
     y = np.arange(60) % 3 - 1
     np.savez("train.npz", X=TRAIN[COLUMNS].to_numpy(), y=y)
     dump_svmlight_file(TRAIN[COLUMNS].to_numpy(), y, "train.svm", zero_based=False)
+    np.savez("new.npz", X=NEW[COLUMNS].to_numpy(), y=y[:9])
     for file in ("train.npz", "train.svm"):
         assert repro(f"fit {file} -o m.npz {SETTINGS}") == 0
         assert repro.table("predict m.npz train.svm")["prediction"].tolist() == list(map(str, y))
-        assert repro.table("evaluate m.npz train.npz")["value"][0] == 1
+        assert repro.table("evaluate m.npz new.npz")["value"][0] == 1
 
 
-def test_an_empty_cell_is_reported_or_filled(repro):
+def test_every_command_counts_the_empty_cells_and_fills_them(repro):
     NEW.assign(large=NEW["large"].mask(NEW.index == 4)).to_csv("gap.csv", index=False)
-    assert repro("transform model.npz gap.csv") == 1
-    assert "gap.csv, row 6, column 'large'" in repro.err
-    filled = repro.table("transform model.npz gap.csv --fill-missing")
+    for line in (
+        *(f"{name} model.npz gap.csv" for name in ("predict", "neighbors", "evaluate", "explain")),
+        "predict model.npz new.csv --gallery gap.csv",
+        "add model.npz gap.csv -o m.npz",
+        f"fit gap.csv --label kind --id name -o m.npz {SETTINGS}",
+    ):
+        assert repro(line) == 0, repro.err
+        assert "1 empty cell" in repro.err
+    filled = repro.table("transform model.npz gap.csv")
     NEW.replace(NEW["large"][4], TRAIN["large"].median()).to_csv("gap.csv", index=False)
     pd.testing.assert_frame_equal(filled, repro.table("transform model.npz gap.csv"))
 
 
-def test_load_warns_unless_the_estimator_takes_raw_rows(repro):
-    with pytest.warns(UserWarning, match="scaled or encoded"):
-        assert isinstance(load("model.npz"), KDML)
-    repro(f"fit train.csv --label kind --ignore name --no-standardize -o raw.npz {SETTINGS}")
-    with warnings.catch_warnings(action="error"):
-        expected = load("raw.npz").transform(NEW[COLUMNS].to_numpy())
-    np.testing.assert_allclose(repro.table("transform raw.npz new.csv"), expected)
+@pytest.mark.filterwarnings("error")
+def test_load_gives_the_whole_model_or_the_estimator_alone(repro, twin):
+    np.testing.assert_allclose(load("model.npz").transform(NEW), twin[1], atol=1e-4)
+    alone = load("model.npz", pipeline=False)
+    assert type(alone) is KDML
+    np.testing.assert_allclose(alone.transform(standardised(NEW)), twin[1], atol=1e-4)
 
 
 def test_models_saved_from_python(repro):
@@ -251,7 +257,7 @@ def test_models_saved_from_python(repro):
 def test_unseen_classes_reaches_the_estimator(repro):
     line = f"fit train.csv --label kind --id name --unseen-classes --no-standardize {SETTINGS}"
     assert repro(f"{line} -o m.npz") == 0
-    assert load("m.npz").validation == "classes"
+    assert load("m.npz", pipeline=False).validation == "classes"
 
 
 @pytest.mark.parametrize(
@@ -319,6 +325,17 @@ def test_damage_to_what_fit_stores_beside_the_estimator_gives_one_line(repro):
         np.savez("bad.npz", header=json.dumps(header), **arrays)
         status = repro(f"{rng.choice(['predict', 'neighbors', 'evaluate'])} bad.npz new.csv")
         assert status == 0 or (repro.out, repro.err.count("\n")) == ("", 1)
+
+
+@pytest.mark.parametrize("method", ["auto", "lda"])
+def test_fit_imports_no_experiments(repro, method):
+    code = (
+        "import sys; from repro.cli.main import cli\n"
+        f"cli('fit new.csv --label kind --id name -o m.npz --method {method}'.split(), "
+        "standalone_mode=False)\n"
+        "assert not {'repro.experiments', 'repro.datasets', 'repro.pages'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
 
 
 def test_help_imports_nothing_heavy():

@@ -5,8 +5,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from repro import KDML, KDMLClassifier, load, save
+from repro import KDML, KDMLClassifier, TableEncoder, load, save
 from tests.cli.shell import COLUMNS, FIXED, NEW, SETTINGS, TRAIN, standardised
 
 
@@ -25,9 +28,9 @@ def mixed(table):
 def pipeline(repro):
     mixed(TRAIN).to_csv("train.csv", index=False)
     mixed(NEW).to_csv("new.csv", index=False)
-    options = "--label kind --id name --categorical zip --fill-missing --method classifier"
+    options = "--label kind --id name --categorical zip"
     assert repro(f"fit train.csv {options} -o m.npz {SETTINGS}") == 0, repro.err
-    return load("m.npz", pipeline=True)
+    return load("m.npz")
 
 
 @pytest.mark.filterwarnings("error")
@@ -67,11 +70,11 @@ def test_it_is_saved_whole_with_what_was_added(repro, pipeline):
         pd.testing.assert_frame_equal(
             *(repro.table(line.format(m)) for m in ("again.npz", "m.npz"))
         )
-    assert "odd" in load("again.npz", pipeline=True).classes_
+    assert "odd" in load("again.npz").classes_
 
 
 def test_a_metric_votes_and_takes_arrays(repro):
-    pipeline = load("model.npz", pipeline=True)
+    pipeline = load("model.npz")
     expected = repro.table("transform model.npz new.csv")[["z1", "z2"]]
     matrix = NEW[COLUMNS].to_numpy()
     for rows in matrix, matrix.tolist(), pd.DataFrame(matrix):
@@ -79,7 +82,7 @@ def test_a_metric_votes_and_takes_arrays(repro):
     assert pipeline.predict(matrix).tolist() == NEW["kind"].tolist()
     assert (pipeline.feature_names_in_.tolist(), pipeline.n_components_) == (COLUMNS, 2)
     assert not hasattr(pipeline, "score_samples")
-    with pytest.raises(ValueError, match="2 feature columns, and the model needs 3"):
+    with pytest.raises(ValueError, match="X has 2 features, but TableEncoder is expecting 3"):
         pipeline.transform(matrix[:, :2])
 
 
@@ -88,7 +91,7 @@ def test_labels_are_given_as_predict_gives_them(repro, kind):
     TRAIN.assign(a=[1, 0, 1] * 20, b=[1, 1, 0] * 20).to_csv("train.csv", index=False)
     options = f"--label b,a --ignore name,kind --target {kind} --method classifier"
     assert repro(f"fit train.csv {options} -o m.npz {SETTINGS}") == 0
-    pipeline, truth = load("m.npz", pipeline=True), pd.DataFrame({"a": [1, 0, 1], "b": [1, 1, 0]})
+    pipeline, truth = load("m.npz"), pd.DataFrame({"a": [1, 0, 1], "b": [1, 1, 0]})
     for y in truth, truth[["b", "a"]].to_numpy():
         assert pipeline.score(NEW[:3], y) > 0.95
     assert len(pipeline.add(NEW[:3], truth).ids_) == 63
@@ -97,12 +100,35 @@ def test_labels_are_given_as_predict_gives_them(repro, kind):
 def test_labels_do_not_displace_a_column_called_y(repro):
     TRAIN.rename(columns={"small": "y"}).to_csv("train.csv", index=False)
     assert repro(f"fit train.csv --label kind --id name -o m.npz {SETTINGS}") == 0
-    assert load("m.npz", pipeline=True).score(NEW.rename(columns={"small": "y"}), NEW["kind"]) == 1
+    assert load("m.npz").score(NEW.rename(columns={"small": "y"}), NEW["kind"]) == 1
 
 
 def test_a_classifier_saved_from_python_takes_rows_from_the_command(repro):
     save(KDMLClassifier(KDML(**FIXED)).fit(standardised(TRAIN), np.arange(60) % 3), "m.npz")
     np.savez("more.npz", X=np.eye(3) / 9 - 4, y=[7, 7, 7])
     assert repro("add m.npz more.npz") == 0
-    assert load("m.npz", pipeline=True).predict([[-4, -4, -4]]).tolist() == [7]
+    assert load("m.npz").predict([[-4, -4, -4]]).tolist() == [7]
     assert repro.table("neighbors m.npz more.npz -k 1")["neighbor"].tolist() == ["61", "62", "63"]
+
+
+def test_the_command_is_an_encoder_and_an_estimator_and_save_takes_those(repro, pipeline):
+    train, new = (mixed(table).drop(columns=["name", "kind"]) for table in (TRAIN, NEW))
+    twin = make_pipeline(TableEncoder(categorical="zip"), KDMLClassifier(KDML(**FIXED)))
+    expected = twin.fit(train, TRAIN["kind"]).predict_proba(new)
+    assert isinstance(pipeline, Pipeline)
+    assert list(pipeline.named_steps) == list(twin.named_steps)
+    np.testing.assert_allclose(pipeline.predict_proba(new), expected, atol=1e-5)
+    np.testing.assert_allclose(pipeline[:-1].transform(new), twin[0].transform(new), atol=1e-9)
+
+    save(twin, "twin.npz")
+    np.testing.assert_array_equal(load("twin.npz").predict_proba(new), expected)
+    found = repro.table("predict twin.npz new.csv --probabilities").filter(like="p(")
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    with pytest.raises(ValueError, match="pipeline of StandardScaler, KDML: it must be"):
+        save(make_pipeline(StandardScaler(), KDML(**FIXED)), "other.npz")
+
+
+def test_a_loaded_pipeline_that_is_fitted_again_forgets_its_rows(repro, pipeline):
+    for model in clone(pipeline), pipeline:
+        model.fit(mixed(NEW).drop(columns=["name", "kind"]), np.arange(9) % 3)
+        assert (model.ids_.tolist(), model.classes_.tolist()) == ([*range(1, 10)], [0, 1, 2])

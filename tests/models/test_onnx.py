@@ -10,9 +10,10 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from repro import KDML, KDMLClassifier, load, to_onnx
+from repro import KDML, KDMLClassifier, TableEncoder, load, to_onnx
 from repro.core.features.inputs import InputMap
 from repro.core.features.kernels import Kernel
 from repro.core.features.maps import MappedMap, joined, landmark_map
@@ -25,7 +26,7 @@ FIXED = {"n_components": 2, "gamma": 0.1, "alpha": 1e-4, "threshold": 1.0, "norm
 REFUSED = {
     "kdml-precomputed": "kernel='precomputed'; these can be: rbf",
     "ksc": "a KSC",
-    "mkdml": "a MKDML",
+    "mkdml": "an MKDML",
     "pyramid": "a SpatialPyramid",
 }
 
@@ -93,11 +94,11 @@ def test_a_pipeline_fills_and_scales_but_encodes_nothing(tmp_path):
     table = pd.DataFrame(X * [1, 10, 100, 1000], columns=list("abcd")).round(2)
     table.iloc[::7, 1] = np.nan
     table.assign(label=y).to_csv(path := tmp_path / "rows.csv", index=False)
-    run("fit", path, "--label", "label", "--fill-missing", "-o", tmp_path / "model.npz")
-    model = load(tmp_path / "model.npz", pipeline=True)
+    run("fit", path, "--label", "label", "-o", tmp_path / "model.npz")
+    model = load(tmp_path / "model.npz")
     np.testing.assert_allclose(served(model, table), model.transform(table), atol=1e-3)
     with pytest.raises(ValueError, match=r"categories or dates \(column 'colour'"):
-        to_onnx(load(HERE / "v1" / "commands" / "kdml.npz", pipeline=True))
+        to_onnx(load(HERE / "v1" / "commands" / "kdml.npz"))
 
 
 def test_refusals(monkeypatch):
@@ -135,3 +136,13 @@ def test_a_loop_over_rows_sees_outer_names_and_stores_an_array_once():
     (found,) = onnxruntime.InferenceSession(proto.SerializeToString()).run(None, {"X": X})
     np.testing.assert_allclose(found, table[(X @ table.T).argmax(axis=1)] + X, atol=1e-5)
     assert len(proto.graph.initializer) == 3
+
+
+@pytest.mark.parametrize("encoded", [True, False])
+def test_unix_times_need_float64(encoded):
+    rows = np.c_[X, 1.7e9 + 600 * np.argsort(np.argsort(y, kind="stable"))]
+    model = make_pipeline(TableEncoder(), KDML()) if encoded else KDML()
+    with pytest.raises(ValueError, match=r"column 5.*dtype='float64'"):
+        to_onnx(model.fit(rows, y))
+    session = onnxruntime.InferenceSession(to_onnx(model, "float64").SerializeToString())
+    np.testing.assert_allclose(session.run(None, {"X": rows})[0], model.transform(rows), atol=1e-3)

@@ -14,14 +14,16 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 
-from repro import load
+from repro import KDML, load
 from repro.cli.main import cli
-from repro.cli.models.fit import build_estimator
+from repro.cli.models.commands import METHODS as CHOICES
+from repro.cli.models.fit import build_learner
 from repro.core.relations import Relations
 from repro.experiments.methods.method import Shape
 from repro.experiments.methods.registry import METHODS
 from repro.files.roles import Roles
 from repro.files.training import read_training_rows
+from repro.models.methods import LEARNERS
 from repro.pages.compare import references
 from repro.pages.compare.learners import BASELINE, DEFAULT, fit_options, method_names
 from repro.pages.compare.scores import PROFILE, compare
@@ -56,6 +58,10 @@ def rows(path):
     return read_training_rows(path, Roles("kind"))
 
 
+def encoder(rows):
+    return rows.encoder(None).fit(rows.table)
+
+
 @pytest.fixture(scope="module")
 def comparison(rows):
     def refuse(**_):
@@ -63,7 +69,7 @@ def comparison(rows):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(METHODS, "Broken", replace(METHODS["KRR"], name="Broken", estimator=refuse))
-        return compare(rows, method_names(["broken", "krr"]), splits=2, jobs=1)
+        return compare(rows, encoder(rows), method_names(["broken", "krr"]), splits=2, jobs=1)
 
 
 def test_learning_beats_euclidean_distance_and_a_failure_comes_last(comparison):
@@ -101,7 +107,7 @@ def test_the_page_is_self_contained_and_labels_stay_text(comparison):
 
 
 def test_a_large_file_is_sampled_and_the_page_says_so(rows):
-    small = compare(rows, [BASELINE], splits=1, max_rows=50, jobs=1)
+    small = compare(rows, encoder(rows), [BASELINE], splits=1, max_rows=50, jobs=1)
     assert "35 training and 15 test rows sampled from the file" in render_page(small, "rows.csv")
 
 
@@ -109,7 +115,7 @@ def test_many_classes_are_drawn_by_tsne(tmp_path):
     X = np.random.default_rng(0).normal(size=(180, 3))
     np.savez(tmp_path / "many.npz", X=X, y=np.arange(180) % 20)
     rows = read_training_rows(tmp_path / "many.npz", Roles())
-    page = render_page(compare(rows, [BASELINE], splits=1, jobs=1), "many.npz")
+    page = render_page(compare(rows, encoder(rows), [BASELINE], splits=1, jobs=1), "many.npz")
     assert "t-SNE" in page
     assert "2 other classes" in page
     assert "Precision@6" in page  # the typical class has six training rows
@@ -119,6 +125,17 @@ def test_every_method_of_table_2_is_offered():
     assert set(method_names()) == {DEFAULT, *METHODS} - {"KDML-DPP-bounded"}  # `fit` lacks it
     with pytest.raises(ValueError, match="no method 'SVM'; choose from EUC"):
         method_names(["SVM"])
+
+
+def test_fit_offers_every_learner():
+    assert set(CHOICES) == set(LEARNERS)
+
+
+def test_a_users_own_transformer_is_ranked(rows):
+    names = [BASELINE, method_names(["sklearn.decomposition:PCA"])[-1]]
+    found = compare(rows, encoder(rows), names, splits=1, jobs=1)
+    assert found.outcomes[0].mean == pytest.approx(found.outcomes[1].mean)  # it only rotates
+    assert "<code>" not in render_page(found, "rows.csv", ["repro", "fit"])
 
 
 def test_the_references_predict_on_the_same_splits(comparison):
@@ -138,12 +155,12 @@ def test_fit_takes_the_options_of_every_method(name):
         settings = method.fixed(PROFILE) | {key: axis.first for key, axis in axes.items()}
     words = ["rows.csv", "-o", "m.npz", *fit_options(name, settings, np.eye(4))]
     given = cli.commands["fit"].make_context("fit", words).params
-    estimator, _ = build_estimator(given["method"], Roles(), False, given["settings"], 0, 1, True)
+    estimator, _ = build_learner(given["method"], Roles(), False, given["settings"], 0, 1, True)
     estimator._check_settings()
     settings.pop("width", None)
     assert settings.items() <= estimator.get_params().items()
     assert getattr(estimator, "regularizer", 0) == getattr(
-        method, "regularizer", "sfn" if name == DEFAULT else 0
+        method, "regularizer", KDML().regularizer if name == DEFAULT else 0
     )
 
 
@@ -152,7 +169,7 @@ def test_no_split_cuts_a_group(rows, related):
     pairs = Relations(np.argwhere(np.arange(90)[:, None] % 3 == np.arange(90) % 3))
     known = replace(rows.supervision, y=np.arange(90) % 3, groups=np.arange(90) // 7)
     for split in make_splits(
-        rows, replace(known, relations=pairs if related else None), 3, 60, 0, None
+        rows, replace(known, relations=pairs if related else None), 3, 60, 0, encoder(rows)
     ):
         for each in filter(None, [split, split.validation]):
             assert len(each.test.groups) > 2

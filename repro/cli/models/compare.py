@@ -34,7 +34,8 @@ _UNSAID = click.core.ParameterSource.DEFAULT
     "methods",
     metavar="NAME",
     multiple=True,
-    help="Only this method of Table 2, beside EUC and self-tuning KDML. Repeat it for more.",
+    help="Only this method of Table 2, or a transformer as module:object, beside EUC and "
+    "self-tuning KDML. Repeat it for more.",
 )
 @click.option(
     "--splits", type=click.IntRange(1), metavar="N", help="[default: 3 up to 500 rows, else 1]"
@@ -60,7 +61,6 @@ def compare(
 
     from repro.core.atomic import write_text
     from repro.core.progress import progress_bar
-    from repro.files.targets import MEASURES
     from repro.files.training import read_training_rows
     from repro.files.write import write_columns
     from repro.pages.compare import scores as experiment
@@ -69,23 +69,24 @@ def compare(
 
     if output == "-":
         raise click.UsageError("standard output carries the ranking; give -o a file name")
-    check_output(output, file, *roles.files())
+    check_output(output, *(inputs := (file, *roles.files())))
     asked = method_names(methods)
     rows = read_training_rows(file, roles)
+    encoder = rows.encoder(protocol.pop("standardize")).fit(rows.table)
     if (names := experiment.usable(asked, rows)) != asked and methods:
         raise click.UsageError(
             "the methods of Table 2 learn from classes alone; leave --method out"
         )
     with (
-        reported(rows, quiet),
+        reported(rows, encoder, quiet),
         progress_bar("Comparing", 1, not quiet and sys.stderr.isatty()) as advance,
     ):
-        result = experiment.compare(rows, names, on_finish=advance, **protocol)
+        result = experiment.compare(rows, encoder, names, on_finish=advance, **protocol)
     best = result.best_learner
     fit = _fit_words(file, weighted=best is not None and best.name == DEFAULT)
     page = render_page(result, click.format_filename(Path(file).name), fit)
     stop_if_interrupted()
-    write_text(output, page)
+    write_text(output, page, inputs)
 
     for outcome in (*result.outcomes, *result.references):
         if outcome.failure:
@@ -101,7 +102,7 @@ def compare(
     if not quiet:
         for outcome in result.references:
             if not outcome.failure:
-                measure = MEASURES[rows.target.kind]
+                measure = result.splits[0].task.measure_in_words
                 click.echo(
                     f"For reference, {outcome.name}: {measure} {outcome.mean:.4f}.", err=True
                 )

@@ -12,13 +12,15 @@ from typing import Any
 import click
 from sklearn.utils.validation import has_fit_parameter
 
-import repro
 from repro.files.roles import Roles
-from repro.files.targets import MEASURES
-from repro.models.model import Model
+from repro.files.training import Supervision
+from repro.models.methods import LEARNERS
+from repro.models.tasks import TASKS
+
+_PREDICTORS = ("classifier", "regressor")
 
 
-def build_estimator(
+def build_learner(
     method: str,
     roles: Roles,
     unseen_classes: bool,
@@ -27,14 +29,13 @@ def build_estimator(
     jobs: int | None,
     quiet: bool,
 ) -> tuple[Any, Roles]:
-    """The estimator, and the roles with the target that the method implies."""
-    predicts = method in ("classifier", "regressor")
-    learner = _learner("kdml" if predicts else method)
+    """The metric learner, and the roles with the target that the method implies."""
+    learner = LEARNERS[method]()
     common = {"random_state": seed, "n_jobs": jobs, "verbose": not quiet and sys.stderr.isatty()}
     learner.set_params(**{name: common[name] for name in common.keys() & learner.get_params()})
     if unseen_classes:
         if "validation" not in learner.get_params():
-            raise click.UsageError("--unseen-classes is for --method kdml or classifier")
+            raise click.UsageError("--unseen-classes is for --method auto, kdml or classifier")
         learner.set_params(validation="classes")
     for setting in settings:
         name, equals, value = setting.removeprefix("metric__").partition("=")
@@ -50,19 +51,18 @@ def build_estimator(
         if roles.target not in (None, "continuous"):
             raise click.UsageError(f"--target {roles.target} needs --method classifier")
         roles = replace(roles, target="continuous")
-    _check_supervision(learner, method, roles, predicts)
-    if not predicts:
-        return learner, roles
-    predictor = repro.KDMLRegressor if roles.target == "continuous" else repro.KDMLClassifier
-    return predictor(learner, n_jobs=learner.n_jobs), roles
+    _check_supervision(learner, method, roles, method in _PREDICTORS)
+    if method not in ("auto", "kdml") or unseen_classes:
+        roles = replace(roles, target=roles.target or "classes")
+    return learner, roles
 
 
-def _learner(method: str) -> Any:
-    if method in ("kdml", "kcr"):
-        return getattr(repro, method.upper())()
-    from repro.pages.compare.learners import estimator_named
-
-    return estimator_named(method)
+def with_predictor(learner: Any, method: str, known: Supervision) -> Any:
+    """The classifier or regressor around the learner, if the method or the labels call for one."""
+    searches = known.relations is not None or getattr(learner, "validation", None) == "classes"
+    if method in _PREDICTORS or (method == "auto" and not searches):
+        return TASKS[known.kind].predictor(learner, n_jobs=learner.n_jobs)
+    return learner
 
 
 def _check_supervision(learner: Any, method: str, roles: Roles, predicts: bool) -> None:
@@ -109,15 +109,3 @@ def advice_as_options(estimator: Any) -> Iterator[None]:
         raise ValueError(advised(error)) from error
     finally:
         warnings.showwarning = show
-
-
-def describe(model: Model) -> str:
-    """The estimator's class, the settings that it chose and, if it predicts, how well."""
-    metric, name = model.metric, type(model.estimator).__name__
-    chosen = {
-        each: getattr(metric, f"{each}_", None) for each in ("n_components", "gamma", "alpha")
-    }
-    words = [f"{each}={value:.4g}" for each, value in chosen.items() if value is not None]
-    if (score := getattr(model.estimator, "held_out_score_", None)) is not None:
-        words.append(f"and a held-out {MEASURES[model.target.kind]} of {score:.3f}")
-    return f"{name} with {', '.join(words)}"

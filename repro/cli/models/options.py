@@ -29,18 +29,19 @@ _ROLES: list[Command] = [
     click.option(
         "--fill-missing",
         is_flag=True,
-        help="Fill empty cells with the training median or commonest category.",
+        help="Leave out rows that have no label.",
     ),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
     click.option("--encoding", metavar="NAME", help="If neither Unicode nor cp1252."),
     click.option("--decimal", type=click.Choice([".", ","]), help="If 1,234 is ambiguous."),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="If 01/02/2024 is."),
     click.option("--no-header", is_flag=True, help="Call the columns 1, 2, 3 and so on."),
 ]
 SUPERVISION: dict[str, Command] = {
     "target": click.option(
         "--target",
         type=click.Choice(["classes", "multilabel", "continuous"], case_sensitive=False),
-        help="What the labels are. The last two may have several columns.  [default: classes]",
+        help="What the labels are. The last two may have several columns.",
     ),
     "group": click.option(
         "--group", metavar="COLUMN", help="Rows that belong together, such as one person's."
@@ -58,6 +59,10 @@ _TRAINING: list[Command] = [
     click.option(
         "--categorical", metavar="COLUMN", multiple=True, help="A column of codes, not amounts."
     ),
+    click.option(
+        "--numeric", metavar="COLUMN", multiple=True, help="A column of amounts, not ids."
+    ),
+    click.option("--text", metavar="COLUMN", multiple=True, help="A column of free text."),
     click.option(
         "--standardize/--no-standardize",
         default=None,
@@ -86,7 +91,7 @@ def file_options(*supervision: str) -> Callable[[Command], Command]:
             from repro.files.roles import Roles
             from repro.files.table import ReadOptions
 
-            how = {name: given.pop(name) for name in ("sheet", "encoding", "decimal")}
+            how = {name: given.pop(name) for name in ("sheet", "encoding", "decimal", "date_order")}
             options = ReadOptions(header=not given.pop("no_header"), **how)
             what = {name: given.pop(name) for name in Roles.__dataclass_fields__ if name in given}
             return command(roles=Roles(options=options, **what), **given)
@@ -103,9 +108,9 @@ def training_options(command: Command) -> Command:
 
 
 @contextmanager
-def reported(rows: "TrainingRows", quiet: bool) -> Iterator[None]:
+def reported(rows: "TrainingRows", encoder: Any, quiet: bool) -> Iterator[None]:
     """Tell a person before the work, and a log after it, so that a failure there is one line."""
-    message, watched = f"Read {rows.describe()}.", sys.stderr.isatty()
+    message, watched = f"Read {rows.describe(encoder)}.", sys.stderr.isatty()
     if quiet and rows.encoding_note:
         warnings.warn(f"the file was {rows.encoding_note}", stacklevel=2)
     if watched and not quiet:

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
@@ -14,18 +15,17 @@ import numpy as np
 from repro.cli.interrupts import stop_if_interrupted
 from repro.cli.models.options import check_output, same_file
 from repro.core.progress import progress_bar
-from repro.core.scoring import likeliest
-from repro.files.categories import class_codes
-from repro.files.relations import read_relations
+from repro.core.scoring import Scores
+from repro.core.tables.table import empty_note
+from repro.files.relations import read_relations, read_relevance
 from repro.files.roles import Roles
 from repro.files.targets import Target
 from repro.files.write import Piece, check_format, write_pieces
-from repro.models import evaluation
-from repro.models.model import Model
+from repro.models import evaluation, results
 from repro.models.rows import Rows
+from repro.models.saving import read_pipeline
 from repro.models.search import NEIGHBORS, Search
-
-Columns = list[tuple[str, np.ndarray]]
+from repro.models.tasks import TASKS
 
 
 @dataclass
@@ -39,49 +39,85 @@ class Job:
     quiet: bool
     galleries: Sequence[str] = ()
     gallery_labels: Sequence[str] = ()
+    gallery_id: str | None = None
     matrix: bool = False  # whether the results are one
 
     def __post_init__(self) -> None:
-        inputs = (self.model_path, self.file, *self.galleries, *self.gallery_labels)
-        check_output(self.output, *inputs, *self.roles.files())
+        others = (*self.galleries, *self.gallery_labels, *self.roles.files())
+        self.inputs = (self.model_path, self.file, *others)
+        check_output(self.output, *self.inputs)
         check_format(self.output, self.matrix)
         if self.gallery_labels and len(self.gallery_labels) != len(self.galleries):
             raise click.UsageError("give --gallery-labels once for each --gallery, in their order")
-        self.model = Model.read(self.model_path)
+        self.model = read_pipeline(self.model_path, self.roles.fill_missing)
+        self._empty = Counter[str]()
 
     @cached_property
     def whole(self) -> Rows:
-        return Rows.read(self.model, self.file, self.roles)
+        return Rows.read(self.model, self.model.schema, self.file, self.roles)
 
-    def search(self, unaided: bool) -> Search:
-        """Rows that the model leaves ``unaided`` search each other, if there is no gallery."""
+    @property
+    def target(self) -> Target:
+        """The model's, unless --target says that the labels of other rows are of another kind."""
+        fitted = self.model.schema.target
+        if self.roles.target in (None, fitted.kind):
+            return fitted
+        if not self.galleries and self.model.can_answer:
+            raise ValueError(
+                f"the model was fitted with --target {fitted.kind}; to use labels of another "
+                "kind, pass rows that have them as --gallery"
+            )
+        return Target(self.roles.target)
+
+    def searched(self, unaided: bool) -> list[Rows]:
+        """The galleries' rows, FILE's first. Without any, ``unaided`` rows search each other."""
         named = (same_file(self.file, each) for each in self.galleries)
-        own = any(named) if self.galleries else unaided
-        searched = {self.file: self.whole} if own else {}
+        found = {self.file: self.whole} if (any(named) if self.galleries else unaided) else {}
         for position, path in enumerate(self.galleries):
-            if not any(same_file(path, other) for other in searched):
+            if not any(same_file(path, other) for other in found):
                 labels = self.gallery_labels[position] if self.gallery_labels else None
-                searched[path] = Rows.read(self.model, path, replace(self.roles, label_file=labels))
-        voting = bool(self.galleries)
-        return Search(self.model, [*searched.values()], own, self.roles.target, voting)
+                roles = replace(self.roles, label_file=labels, id=self.gallery_id or self.roles.id)
+                found[path] = Rows.read(self.model, self.model.schema, path, roles)
+                self._empty += found[path].count_empty()
+        return [*found.values()]
 
-    def write(self, results: Callable[[Rows], Piece], whole: bool = False) -> None:
+    def search(
+        self, searched: Sequence[Rows], target: Target, voting: bool = False, labelled: bool = True
+    ) -> Search:
+        """Of those rows or, if there are none, of the model's own."""
+        if not searched:
+            return self.model.search(target, voting)
+        own, voting = searched[0] is vars(self).get("whole"), voting or bool(self.galleries)
+        estimator = self.model.estimator
+        return Search.among(estimator, target, searched, own=own, voting=voting, labelled=labelled)
+
+    def write(self, answer: Callable[[Rows], Piece], whole: bool = False) -> None:
         """The results of each piece of the file, unless its rows are needed together."""
-        with _each_warning_once(), closing(self._results(results, whole)) as pieces:
-            write_pieces(pieces, self.output)
+        with _each_warning_once(), closing(self._results(answer, whole)) as pieces:
+            write_pieces(pieces, self.output, self.inputs)
+        report_empty(self._empty, self.quiet)
 
-    def _results(self, results: Callable[[Rows], Piece], whole: bool) -> Any:
-        pieces = iter([self.whole]) if whole else Rows.pieces(self.model, self.file, self.roles)
+    def _results(self, answer: Callable[[Rows], Piece], whole: bool) -> Any:
+        pieces = Rows.pieces(self.model, self.model.schema, self.file, self.roles)
         with ExitStack() as stack:
             advance, done = None, 0.0
-            for rows in pieces:
+            for rows in [self.whole] if whole else pieces:
                 if advance is None:
                     shown = rows.table.file is not None and not self.quiet and sys.stderr.isatty()
-                    advance = stack.enter_context(progress_bar(_name(rows), 1, shown))
-                yield results(rows)
+                    name = click.format_filename(rows.table.source)
+                    advance = stack.enter_context(progress_bar(name, 1, shown))
+                if len(rows):
+                    yield answer(rows)
+                if len(rows):  # `evaluate` may have left all of them out
+                    self._empty += rows.count_empty()
                 stop_if_interrupted()
-                advance(rows.table.share - done, f"{rows.table.before + len(rows.table):,} rows")
+                advance(rows.table.share - done, f"{rows.table.before + len(rows):,} rows")
                 done = rows.table.share
+
+
+def report_empty(counts: Counter[str], quiet: bool) -> None:
+    if counts and not quiet:
+        click.echo(f"Met {empty_note(counts)}.", err=True)
 
 
 @contextmanager
@@ -101,110 +137,77 @@ def _each_warning_once() -> Iterator[None]:
         warnings.showwarning = show
 
 
-def _name(rows: Rows) -> str:
-    return click.format_filename(rows.table.source)
-
-
-def _id_columns(rows: Rows) -> Columns:
-    return [] if rows.id is None else [(rows.id, rows.ids)]
-
-
-def _label_columns(title: str, y: np.ndarray, target: Target) -> Columns:
-    if target.kind == "multilabel":
-        lists = ([target.names[place] for place in np.flatnonzero(row)] for row in y)
-        return [(title, np.fromiter(lists, object, len(y)))]
-    if y.size == len(y):
-        return [(title, y.ravel())]
-    return [(f"{title}({name})", values) for name, values in zip(target.names, y.T, strict=True)]
-
-
 def transform(job: Job) -> None:
-    job.write(lambda rows: (_id_columns(rows), rows.embedding))
+    job.write(lambda rows: (results.id_columns(rows), rows.embedding))
 
 
-def predict(
-    job: Job, k: int | None, probabilities: bool, top: int | None, reject: float | None
-) -> None:
+def predict(job: Job, k: int | None, **asked: Any) -> None:
     if job.roles.pairs:
-        if k or probabilities or top or reject is not None or job.galleries:
+        if (
+            k
+            or asked["probabilities"]
+            or asked["top"]
+            or asked["reject"] is not None
+            or job.galleries
+        ):
             raise click.UsageError(
                 "--pairs takes no -k, --probabilities, --top, --reject or --gallery"
             )
-        return job.write(_pair_columns, whole=True)
-    search = job.search(unaided=False)
-    search.read_labels()
-
-    def results(rows: Rows) -> Piece:
-        answers, chances = search.answers(rows, k, shares=probabilities or bool(top))
-        columns = _label_columns("prediction", answers, search.target)
-        if reject is not None:
-            unanswered, scores = search.rejected(rows, reject)
-            columns = [
-                ("prediction", np.ma.array(columns[0][1], mask=unanswered)),
-                ("score", scores),
-            ]
-        if top:
-            one = search.target.kind == "classes"
-            first = class_codes(search.classes, answers) if one else None
-            for n, (codes, values) in enumerate(
-                zip(*likeliest(chances, top, first), strict=True), 1
-            ):
-                names = np.ma.array(search.classes[codes], mask=values == 0)
-                columns += [(f"class{n}", names), (f"p{n}", values)]
-        if probabilities:
-            columns += [
-                (f"p({name})", p) for name, p in zip(search.classes, chances.T, strict=True)
-            ]
-        return [*_id_columns(rows), *columns], None
-
-    job.write(results, whole=search.own)
+        return job.write(_pair_predictions, whole=True)
+    search = job.search(job.searched(unaided=False), job.target, voting=k is not None)
+    job.write(lambda rows: (results.predictions(search, rows, k, **asked), None), search.own)
 
 
-def _pair_columns(rows: Rows) -> Piece:
+def _pair_predictions(rows: Rows) -> Piece:
     pairs = read_relations(rows.roles, rows.table, rows.id)
     assert pairs is not None
-    first, second = rows.ids[pairs.indices.T]
-    columns = [("first", first), ("second", second), ("distance", pairs.distances(rows.embedding))]
-    if (chances := evaluation.pair_chances(rows, pairs)) is not None:
-        columns += [("prediction", (chances > 0.5).astype(int)), ("p(similar)", chances)]
-    return columns, None
+    return results.pair_predictions(rows, pairs), None
 
 
 def neighbors(job: Job, asked: int | None) -> None:
-    search = job.search(unaided=job.model.gallery is None)
-    search.read_labels(needed=False)
-    k, gallery, files = search.usable_k(asked, NEIGHBORS), search.gallery, None
-    if len(search.searched) > 1:  # their rows may have the same ids
-        names = np.array([*map(_name, search.searched)], dtype=object)
-        files = np.repeat(names, [len(rows.ids) for rows in search.searched])
-
-    def results(rows: Rows) -> Piece:
-        distances, indices = search.nearest(rows, k)
-        found, labels = indices.ravel(), gallery.labels
-        return [
-            (rows.id or "row", np.repeat(rows.ids, k)),
-            ("rank", np.tile(np.arange(1, k + 1), len(indices))),
-            *([] if files is None else [("gallery", files[found])]),
-            ("neighbor", gallery.ids[found]),
-            *([] if labels is None else _label_columns("label", labels[found], search.target)),
-            ("distance", distances.ravel()),
-        ], None
-
-    job.write(results, whole=search.own)
+    searched = job.searched(unaided=job.model.gallery is None)
+    search = job.search(searched, job.target, voting=True, labelled=False)
+    k = search.usable_k(asked, NEIGHBORS)
+    job.write(lambda rows: (results.neighbors(search, rows, k), None), search.own)
 
 
 def evaluate(job: Job, k: int | None, reject: float | None) -> None:
-    def results(rows: Rows) -> Piece:
-        if relations := read_relations(rows.roles, rows.table, rows.id):
-            if job.galleries or reject is not None or job.roles.weight:
-                raise click.UsageError("pairs and triplets take no --gallery, --reject or --weight")
-            scores = evaluation.relation_scores(rows, relations, k)
-        else:
-            rows.read_weights(job.roles.weight)
-            search = job.search(unaided=job.model.gallery is None or not job.model.can_answer)
-            search.read_labels()
-            scores = evaluation.label_scores(search, rows, k, reject)
+    related = job.roles.pairs or job.roles.triplets
+    if related and (reject is not None or job.roles.weight):
+        raise click.UsageError("pairs and triplets take no --reject or --weight")
+    if related and len(job.galleries) > (0 if job.roles.triplets else 1):
+        raise click.UsageError("--pairs takes one --gallery at most, and --triplets none")
+
+    def answer(rows: Rows) -> Piece:
+        scores = _relation_scores(job, rows, k) if related else _label_scores(job, rows, k, reject)
         values = np.round(list(scores.values()), 6)
         return [("metric", np.array(list(scores))), ("value", values)], None
 
-    job.write(results, whole=True)
+    job.write(answer, whole=True)
+
+
+def _label_scores(job: Job, rows: Rows, k: int | None, reject: float | None) -> Scores:
+    model = job.model
+    rows.read_weights(job.roles.weight)
+    target = rows.read_labels(job.target)
+    counted = evaluation.keep_new_rows(model, rows)
+    if not len(rows):
+        return counted
+    searched = job.searched(unaided=model.gallery is None or not model.can_answer)
+    if searched and searched[0] is not rows:
+        searched = evaluation.without_queries(rows, searched)
+    # With classes, -k is for the scores of the search.
+    search = job.search(searched, target, k is not None and not TASKS[target.kind].has_classes)
+    return evaluation.label_scores(search, rows, k, reject) | counted
+
+
+def _relation_scores(job: Job, rows: Rows, k: int | None) -> Scores:
+    if job.galleries:
+        (documents,) = job.searched(unaided=False)
+        documents.drop_blank()
+        sides = rows.table, rows.id, documents.table, documents.id
+        relevant = read_relevance(str(job.roles.pairs), job.roles, *sides)
+        return evaluation.relevance_scores(job.model, rows, documents, relevant, k)
+    relations = read_relations(rows.roles, rows.table, rows.id)
+    assert relations is not None
+    return evaluation.relation_scores(job.model, rows, relations, k)

@@ -7,28 +7,32 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from repro.files.preprocessing import Preprocessing
-from repro.files.table import listing
-from repro.models.pipeline import ModelPipeline
+from repro.core.features.kernels import dense
+from repro.core.tables.table import listing
+from repro.estimators.table_encoder import TableEncoder, unchanged
+from repro.models.saving import encoder_and_estimator
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-    from repro.models.export.graph import Graph
+_PROBES = 20
+_MOST_ERROR = 3e-4  # in the embedding, where classes lie about 1 apart
 
 
-def to_onnx(model: Any) -> "ModelProto":
+def to_onnx(model: Any, dtype: Any = "float32") -> "ModelProto":
     """A fitted model's ``transform`` as an ONNX graph, for serving without Python.
 
-    The graph takes dense float32 rows as ``X``, and gives their ``embedding`` in float32. Like a
+    The graph takes dense rows as ``X``, and gives their ``embedding`` in float32. Like a
     saved model, it may contain training rows. It needs the ``onnx`` extra. See docs/predicting.md.
 
     Parameters
     ----------
     model : estimator
         A fitted ``KDML``, ``KCR`` or baseline. For a ``KDMLClassifier`` or ``KDMLRegressor``, the
-        metric is exported. For what ``load(path, pipeline=True)`` returns, the graph also fills
-        and scales the columns, which must all be numbers.
+        metric is exported. After a ``TableEncoder``, as in a model from ``repro fit``, the graph
+        also fills and scales the columns, which must all be numbers.
+    dtype : {"float32", "float64"}, default="float32"
+        That of the rows. Float32 is refused where it would spoil a column, such as Unix times.
 
     Returns
     -------
@@ -49,34 +53,45 @@ def to_onnx(model: Any) -> "ModelProto":
     """
     from repro.models.export.graph import Graph
 
-    steps = None
-    if isinstance(model, ModelPipeline):
-        model, steps = model.model.estimator, model.model.preprocessing
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"to_onnx needs a fitted estimator, not a {type(model).__name__}")
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be float32 or float64, not {dtype!r}")
     check_is_fitted(model)
-    graph, names = Graph(), list(getattr(model, "feature_names_in_", []))
-    rows = graph.rows
-    if steps is not None:
-        rows, names = _preprocessed(graph, steps), [column.name for column in steps.columns]
-    if not hasattr(metric := getattr(model, "metric_", model), "to_graph"):
-        raise ValueError(f"cannot export a {type(model).__name__}: its embedding is no formula")
-    embedding = metric.to_graph(graph, rows)
-    metadata = {"columns": json.dumps(names)} if names else {}
-    return graph.model(
-        embedding, (model.n_features_in_, model.n_components_), np.dtype("f4"), metadata
-    )
-
-
-def _preprocessed(graph: "Graph", steps: Preprocessing) -> str:
-    if others := [column.name for column in steps.columns if column.kind != "number"]:
+    encoder, estimator = encoder_and_estimator(model)
+    if not hasattr(metric := getattr(estimator, "metric_", estimator), "to_graph"):
+        raise ValueError(f"cannot export a {type(estimator).__name__}: it has no such formula")
+    encoder = encoder or unchanged(metric.n_features_in_, getattr(model, "feature_names_in_", ()))
+    if others := [column.name for column in encoder.columns_ if column.kind != "number"]:
         raise ValueError(
             f"cannot export a model that encodes categories or dates (column {listing(others)}), "
             "since the graph takes only numbers; make numbers of them or ignore them, and refit"
         )
-    rows = graph.rows
-    if steps.fill_missing:
-        missing = graph.IsNaN("X")
-        rows = graph.Where(missing, 0.0 if steps.medians is None else steps.medians, rows)
-    rows = graph.shifted(rows, steps.center)
-    return rows if steps.scale is None else graph.Div(rows, steps.scale)
+    graph, names = Graph(), [column.name for column in encoder.columns_]
+    embedding = metric.to_graph(graph, encoder.scaling_.onnx(graph, graph.rows))
+    width, center = len(names) or encoder.n_features_in_, encoder.scaling_.center
+    if (
+        np.dtype(dtype) == np.float32
+        and (origin := graph.origin if center is None else center) is not None
+    ):
+        _check_rounding(encoder, metric, origin[:width].astype(float))
+    metadata = {"columns": json.dumps(names)} if names else {}
+    return graph.model(embedding, (width, metric.n_components_), np.dtype(dtype), metadata)
+
+
+def _check_rounding(encoder: TableEncoder, metric: Any, center: np.ndarray) -> None:
+    """Refuse if rounding rows to float32 would move them, at any distance from their centre."""
+    step = np.spacing(np.abs(center).astype(np.float32)).astype(float)
+    signs = np.random.default_rng(0).choice([-1, 1], (2, _PROBES, len(center)))
+    rows = center + signs[0] * step * 2.0 ** np.arange(_PROBES)[:, None]
+    exact, rounded = (
+        metric.feature_map_.project(encoder.transform(each), metric.coefficients_, 1)
+        for each in (rows, rows + signs[1] * step / 2)
+    )
+    if np.abs(dense(exact - rounded)).max() > _MOST_ERROR:
+        place = int(np.abs(center).argmax())
+        column = repr(encoder.columns_[place].name) if encoder.columns_ else place + 1
+        raise ValueError(
+            f"cannot export for float32 rows, which near {center[place]:.6g} (column {column}) are "
+            f"{step[place]:.3g} apart; take float64 rows, with dtype='float64' or --float64"
+        )

@@ -1,17 +1,15 @@
-"""The compared methods as estimators that ``repro fit`` can save."""
+"""The compared methods, and the options with which ``repro fit`` saves each."""
 
 from typing import Any
 
 from repro.core.regularizers import REGULARIZERS
 from repro.core.search import Settings, rounded
-from repro.estimators.kdml import KDML
-from repro.experiments.methods.kdml import KdmlMethod
 from repro.experiments.methods.method import median_kernel
-from repro.experiments.methods.registry import METHODS
+from repro.experiments.methods.registry import METHODS, method_named
+from repro.models.methods import PAPERS_LOSS
 
 DEFAULT = "KDML (self-tuning)"
 BASELINE = "EUC"
-_PAPERS_LOSS = {"threshold": 0, "normalize": False, "kernel": "rbf", "input_metric": None}
 
 
 def offered() -> list[str]:
@@ -20,24 +18,21 @@ def offered() -> list[str]:
     return [name for name in METHODS if getattr(METHODS[name], "regularizer", None) in penalties]
 
 
+def is_users_own(name: str) -> bool:
+    """Whether it is ``module:object``, which ``repro fit`` cannot save."""
+    return ":" in name
+
+
 def method_names(asked: tuple[str, ...] | list[str] = ()) -> list[str]:
     """All methods, or those asked for beside the two that the page always shows."""
     known = {name.casefold(): name for name in (DEFAULT, *offered())}
     for name in asked:
-        if name.casefold() not in known:
+        if is_users_own(name):
+            method_named(name)  # so that a mistake shows before any work is done
+        elif name.casefold() not in known:
             raise ValueError(f"there is no method {name!r}; choose from {', '.join(offered())}")
-    chosen = [known[name.casefold()] for name in asked or known]
+    chosen = [known.get(name.casefold(), name) for name in asked or known]
     return list(dict.fromkeys([BASELINE, DEFAULT, *chosen]))
-
-
-def estimator_named(name: str) -> Any:
-    """In any case. A KDML row has the paper's loss, and chooses the settings that it searched."""
-    method = METHODS[next(each for each in offered() if each.casefold() == name.casefold())]
-    if not isinstance(method, KdmlMethod):
-        assert method.estimator is not None
-        return method.estimator()
-    own = {"regularizer": method.regularizer, "representation": method.representation}
-    return KDML().set_params(**own, **_PAPERS_LOSS)
 
 
 def fit_options(name: str, settings: Settings, X: Any) -> list[str]:
@@ -48,6 +43,6 @@ def fit_options(name: str, settings: Settings, X: Any) -> list[str]:
     if "width" in settings:
         settings["gamma"] = rounded(median_kernel(X).scaled(settings.pop("width")).gamma or 0)
     if name == "KDML":  # the row without a penalty, whose name `fit` gives to the default
-        settings |= {"regularizer": None, **_PAPERS_LOSS}
+        settings |= {"regularizer": None, **PAPERS_LOSS}
     words = (("--set", f"{key}={value}") for key, value in settings.items())
     return ["--method", name.lower(), *(word for pair in words for word in pair)]

@@ -9,12 +9,12 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 
-import repro
 from repro.core.features.kernels import dense
 from repro.core.search import Axis, Settings, best_settings, climb, decades
+from repro.models.fitting import fit_estimator
 from repro.pages.compare.splits import Split
 
-CLASSIFIER, REGRESSOR = "KDML classifier", "KDML regressor"
+_CLASSIFIER, _REGRESSOR = "KDML classifier", "KDML regressor"
 _BOOSTING = "Gradient boosting"
 _DIRECTIONS = 50
 _MOST_HISTOGRAMS = 2000  # columns × trees in a round; beyond, boosting takes minutes
@@ -27,23 +27,23 @@ _LINEAR: dict[str, tuple[Callable[..., Any], dict[str, Axis]]] = {
 
 
 def reference_names(split: Split) -> list[str]:
+    """Ours comes first."""
     if split.train.relations:
         return []
-    if split.train.kind == "continuous":
-        return [REGRESSOR, "Ridge regression", _BOOSTING]
-    return [CLASSIFIER, "Logistic regression", _BOOSTING]
+    if split.task.has_shares:
+        return [_CLASSIFIER, "Logistic regression", _BOOSTING]
+    return [_REGRESSOR, "Ridge regression", _BOOSTING]
 
 
 def predictions(name: str, split: Split) -> tuple[np.ndarray, Settings]:
     """For the test rows, and the settings that the validation rows chose."""
-    if name in (CLASSIFIER, REGRESSOR):
-        model = repro.KDMLClassifier if name == CLASSIFIER else repro.KDMLRegressor
-        fitted = split.train.fit(model(n_jobs=1), split.X)
+    if name in (_CLASSIFIER, _REGRESSOR):
+        fit_estimator(fitted := split.task.predictor(n_jobs=1), split.X, split.train)
         return fitted.predict(split.queries), {"n_components": fitted.n_components_}
     inner, shown = split.validation, dict[str, Any]()
     assert inner is not None
     if name == _BOOSTING:
-        numbers = split.train.kind == "continuous"
+        numbers = not split.task.has_shares
         estimator = HistGradientBoostingRegressor if numbers else HistGradientBoostingClassifier
         axes = {"min_samples_leaf": Axis([5, 20], False)}
         y = split.parts.y

@@ -13,15 +13,18 @@ from threadpoolctl import threadpool_limits
 from repro.core.features.kernels import dense
 from repro.core.search import Settings, best_settings
 from repro.estimators.kdml import KDML
+from repro.estimators.table_encoder import TableEncoder
 from repro.experiments.engine.executors import open_executor
 from repro.experiments.methods.method import SLACK, Embedded, Shape
-from repro.experiments.methods.registry import METHODS
+from repro.experiments.methods.registry import method_named
 from repro.experiments.profiles import PROFILES
 from repro.files.training import TrainingRows
+from repro.models.fitting import fit_estimator
+from repro.models.tasks import TASKS
 from repro.ops._threads import blas_threads
-from repro.pages.compare.learners import BASELINE, DEFAULT, fit_options
+from repro.pages.compare.learners import BASELINE, DEFAULT, fit_options, is_users_own
 from repro.pages.compare.references import predictions, reference_names
-from repro.pages.compare.splits import Split, make_splits
+from repro.pages.compare.splits import Split, learns_classes, make_splits
 from repro.pages.pictures import leading
 
 FEWEST_ROWS = 12
@@ -63,10 +66,13 @@ class Comparison:
     classes: list[str]
     sizes: np.ndarray  # of the classes, in the whole file
     rows: TrainingRows
+    encoder: TableEncoder  # of the whole file
 
     @property
     def best_learner(self) -> Outcome | None:
-        return next((o for o in self.outcomes if o.name != BASELINE and not o.failure), None)
+        """Among those that ``repro fit`` can save."""
+        ours = (each for each in self.outcomes if not is_users_own(each.name))
+        return next((each for each in ours if each.name != BASELINE and not each.failure), None)
 
     def by_class(self, outcome: Outcome) -> np.ndarray:
         """Each class's precision over all splits; NaN if it was never among the test rows."""
@@ -78,15 +84,15 @@ class Comparison:
 
 def usable(names: Sequence[str], rows: TrainingRows) -> list[str]:
     """The methods of Table 2 learn from classes alone."""
-    has_classes = rows.target.kind == "classes" and rows.supervision.relations is None
+    has_classes = learns_classes(rows.supervision)
     return [name for name in names if has_classes or name in (BASELINE, DEFAULT)]
 
 
 def compare(
     rows: TrainingRows,
+    encoder: TableEncoder,
     names: Sequence[str],
     *,
-    standardize: bool | None = None,
     splits: int | None = None,
     max_rows: int = 1000,
     seed: int = 0,
@@ -96,11 +102,11 @@ def compare(
     if len(rows.ids) < FEWEST_ROWS:
         raise ValueError(f"a comparison needs {FEWEST_ROWS} rows or more, not {len(rows.ids)}")
     known, classes, sizes = rows.supervision, np.empty(0), np.empty(0, int)
-    if known.y is not None and known.kind == "classes":
+    if known.y is not None and TASKS[known.kind].has_classes:
         classes, codes, sizes = np.unique(known.y, return_inverse=True, return_counts=True)
         known = replace(known, y=codes)
     count = splits or (3 if min(len(rows.ids), max_rows) <= _FEW_ROWS else 1)
-    shared = make_splits(rows, known, count, max_rows, seed, standardize)
+    shared = make_splits(rows, known, count, max_rows, seed, encoder)
     every, outcomes = [*names, *reference_names(shared[0])], []
     for outcome in _run_all(every, shared, jobs):
         outcomes.append(outcome)
@@ -110,7 +116,9 @@ def compare(
     if metrics[0].failure:
         raise ValueError(f"every method failed; {metrics[0].name}: {metrics[0].failure}")
     references = [outcome for outcome in outcomes if outcome.name not in names]
-    return Comparison(metrics, references, shared, [*map(str, classes.tolist())], sizes, rows)
+    return Comparison(
+        metrics, references, shared, [*map(str, classes.tolist())], sizes, rows, encoder
+    )
 
 
 def _run_all(names: Sequence[str], splits: list[Split], jobs: int | None) -> Iterator[Outcome]:
@@ -170,12 +178,12 @@ def _metric(name: str, split: Split) -> Outcome:
     if name == BASELINE:
         embedded = Embedded(dense(split.X), dense(split.queries), "none")
     elif name == DEFAULT:
-        model = split.train.fit(KDML(random_state=0, n_jobs=1), split.X)
+        fit_estimator(model := KDML(random_state=0, n_jobs=1), split.X, split.train)
         keys = "kernel", "input_metric", "gamma", "n_components"
         chosen = {key: getattr(model, f"{key}_") for key in keys}
         embedded = Embedded(model.transform(split.X), model.transform(split.queries))
     else:
-        method, (X, y, queries) = METHODS[name], split.parts[:3]
+        method, (X, y, queries) = method_named(name), split.parts[:3]
         fixed = method.fixed(PROFILE)
         axes = method.axes(PROFILE, Shape(X.shape[0], X.shape[1], len(set(y)), X.shape[1]))
         if axes and split.validation:

@@ -1,22 +1,26 @@
 """The splits of a user's rows that all methods share, and the score on each."""
 
+import warnings
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.base import clone
 
-from repro.core import scoring
-from repro.core.gallery import vote
 from repro.core.metrics import nearest
 from repro.core.relations import Relations
 from repro.core.sampling import affordable_classes, fold, stratified
+from repro.core.tables.vectors import stem
 from repro.datasets.dataset import Dataset
 from repro.datasets.splits import generator, split_rows
 from repro.experiments.methods.method import Embedded
 from repro.experiments.studies.retrieval import K, Parts
+from repro.files.targets import Target
 from repro.files.training import Supervision, TrainingRows
 from repro.models.search import VOTERS
+from repro.models.tasks import TASKS, Task, task_of
 
 _TESTED = 0.3
 _FOLDS = 4
@@ -31,9 +35,16 @@ class Split:
     k: int = K
     validation: "Split | None" = None  # two parts of the training rows
 
+    @cached_property
+    def task(self) -> Task:
+        """Classes that only the test rows have are among its names."""
+        y = np.concatenate([self.parts.y, self.parts.query_labels])
+        names = tuple(map(str, range(y.size // len(y))))
+        return task_of(Target(self.train.kind, names=names), y)
+
     @property
     def has_classes(self) -> bool:
-        return self.train.kind == "classes" and self.train.relations is None
+        return learns_classes(self.train)
 
     @property
     def parts(self) -> Parts:
@@ -44,9 +55,7 @@ class Split:
     def measure(self) -> str:
         if self.test.relations:
             return self.test.relations.measure
-        return {"classes": f"precision@{self.k}", "multilabel": "micro-f1"}.get(
-            self.test.kind, "r2"
-        )
+        return f"precision@{self.k}" if self.has_classes else self.task.measure
 
     def scores(self, embedded: Embedded) -> np.ndarray:
         """Of a metric: for classes one for each test row, and otherwise one for all."""
@@ -58,27 +67,33 @@ class Split:
 
     def score_of_vote(self, embedded: Embedded) -> float:
         found = nearest(embedded.queries, embedded.train, min(VOTERS, len(self.parts.y)), n_jobs=1)
-        voters = self.parts.y[found[1]]
-        if self.has_classes:
-            return self.score_of(vote(voters))
-        means = voters.mean(axis=1)
-        return self.score_of(means if self.test.kind == "continuous" else means > 0.5)
+        return self.score_of(self.task.vote(self.task.coded(self.parts.y)[found[1]]))
 
     def score_of(self, answers: np.ndarray) -> float:
         """The accuracy, micro-F1 or R² of predictions for the test rows."""
-        truth = self.parts.query_labels
-        if self.has_classes:
-            return float(np.mean(answers == truth))
-        scores = scoring.of_values if self.test.kind == "continuous" else scoring.of_labels
-        return scores(truth, answers)[self.measure]
+        return self.task.score(self.parts.query_labels, answers)
+
+
+def learns_classes(known: Supervision) -> bool:
+    return known.relations is None and TASKS[known.kind].has_classes
 
 
 def make_splits(
-    rows: TrainingRows, known: Supervision, count: int, most: int, seed: int, standardize: Any
+    rows: TrainingRows, known: Supervision, count: int, most: int, seed: int, encoder: Any
 ) -> list[Split]:
+    """``encoder`` was fitted on all rows. A split takes its columns' kinds, and nothing else."""
+    table, used = rows.table, {stem(column.name) for column in encoder.columns_}
+    table = table.set_aside(name for name in table.columns if stem(name) not in used)
+    plain = [column for column in encoder.columns_ if column.name in table.columns]
+    kinds = {
+        option: [column.name for column in plain if column.kind == kind]
+        for kind, option in (("category", "categorical"), ("number", "numeric"), ("text", "text"))
+    }
+
     def split(train: np.ndarray, test: np.ndarray) -> Split:
-        steps = rows.preprocessing.learn(rows.raw[train], standardize)
-        X, queries = steps.finish(rows.raw[train]), steps.finish(rows.raw[test])
+        own = clone(encoder).set_params(**kinds)
+        with warnings.catch_warnings(action="ignore"):  # the whole file has given its own
+            X, queries = own.fit_transform(table.take(train)), own.transform(table.take(test))
         if issparse(X):  # some methods make the rows dense, and unused columns change no distance
             used = np.union1d(X.indices, queries.indices)
             X, queries = X[:, used], queries[:, used]
@@ -86,9 +101,10 @@ def make_splits(
 
     if known.groups is not None and len(set(known.groups)) < 4:
         raise ValueError("a comparison needs 4 groups or more, to hold some out")
-    classes = known.y is not None and known.kind == "classes" and known.relations is None
+    classes = learns_classes(known)
     strata = np.asarray(known.y) if classes else np.zeros(len(rows.ids), int)
-    dataset = Dataset(f"seed {seed}", "", rows.raw, strata, (), "", _TESTED)
+    no_features: Any = np.empty((len(strata), 0))  # the split needs only the strata
+    dataset = Dataset(f"seed {seed}", "", no_features, strata, (), "", _TESTED)
     most_test, splits = int(most * _TESTED), []
     for number in range(count):
         rng, sizes = generator(dataset.name, number), (most - most_test, most_test)

@@ -9,10 +9,6 @@ from repro.models.persistence.archive import Archive
 
 
 def migrate(header: Header, archive: Archive) -> None:
-    pass
-
-
-def to_encoder(header: Header, archive: Archive) -> None:
     extras = header["extras"]
     if "preprocessing" in extras["keys"]:
         place = extras["keys"].index("preprocessing")

@@ -12,9 +12,6 @@ from repro.core.features.copies import copy_groups
 from repro.core.features.kernels import dense
 from repro.core.memory import require_memory
 from repro.ops._labels import classes_and_codes
-from repro.ops._threads import blocks
-
-_TALLY_CELLS = 2**20
 
 
 class Voters:
@@ -63,29 +60,6 @@ def _marks(columns: np.ndarray, values: Any, width: int | None = None) -> csr_ma
     starts = np.arange(0, columns.size + 1, columns.shape[1])
     entries = np.broadcast_to(values, columns.shape).flatten(), columns.flatten(), starts
     return csr_matrix(entries, (len(columns), width or int(columns.max()) + 1))
-
-
-def vote(voters: np.ndarray) -> np.ndarray:
-    """Each row's commonest class code. Voters come nearest first, and the nearer wins a tie."""
-    n_classes = int(voters.max(initial=0)) + 1
-    step = max(1, min(len(voters), _TALLY_CELLS // n_classes))
-    tally, winners = np.zeros(step * n_classes, np.intp), np.empty(len(voters), voters.dtype)
-    for cut in blocks(len(voters), step):
-        rows = np.arange(len(voters[cut]))
-        cells = rows[:, None] * n_classes + voters[cut]
-        np.add.at(tally, cells, 1)
-        winners[cut] = voters[cut][rows, tally[cells].argmax(axis=1)]
-        tally[cells] = 0  # only those used, so that the time does not grow with the classes
-    return winners
-
-
-def vote_shares(voters: np.ndarray, n_classes: int) -> np.ndarray:
-    """The fraction of each row's voters that each class has."""
-    what = f"giving {len(voters):,} rows a share for each of {n_classes:,} classes"
-    require_memory(16 * len(voters) * n_classes, what, "pass fewer rows at a time")
-    cells = np.arange(len(voters))[:, None] * n_classes + voters
-    counts = np.bincount(cells.ravel(), minlength=len(voters) * n_classes)
-    return counts.reshape(-1, n_classes) / voters.shape[1]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,9 @@ like. If they voted there, adding them would change the old answers.
 
 import numpy as np
 
+from repro.core.features.copies import copy_groups
 from repro.core.features.kernels import Matrix
+from repro.core.gallery import Voters
 from repro.core.metrics import Squares, nearest
 from repro.ops._threads import blocks
 
@@ -15,12 +17,15 @@ _REACH = 1.5  # times a row's distance, in the input, to that many of the other 
 _DISTANCES = 2**21  # that are held at a time
 
 
-class AddedVoters:
+class AddedVoters(Voters):
     """``inputs`` holds the features of the last rows of ``embedding``."""
 
-    def __init__(self, embedding: np.ndarray, inputs: Matrix) -> None:
+    def __init__(self, embedding: np.ndarray, labels: np.ndarray, inputs: Matrix) -> None:
         self._count = inputs.shape[0]
         self._fitted = embedding[: -self._count]
+        # Far rows may all land on one point, and are no copies of each other for that.
+        distinct = np.r_[np.zeros(len(self._fitted)), 1 + copy_groups(inputs)]
+        super().__init__(np.column_stack([embedding, distinct]), labels)
         self._in_embedding, self._in_input = Squares(embedding[-self._count :]), Squares(inputs)
         spacing = self._in_input.nearest(inputs, min(_FELLOWS + 1, self._count))[0][:, -1]
         # A row that has no spacing to judge by votes wherever it lands.

@@ -8,7 +8,12 @@ from repro import baselines
 from repro.estimators.kcr import KCR
 from repro.estimators.kdml import KDML
 
-PAPERS_LOSS: dict[str, Any] = {"threshold": 0, "normalize": False, "kernel": "rbf", "input_metric": None}
+PAPERS_LOSS: dict[str, Any] = {
+    "threshold": 0,
+    "normalize": False,
+    "kernel": "rbf",
+    "input_metric": None,
+}
 _BASELINES = ("ITML", "LDML", "Seraph", "GMML", "Tsang", "MKDML", "Jain", "PCCA", "LDA", "KRR")
 
 

@@ -16,10 +16,10 @@ from sklearn.pipeline import Pipeline
 from repro.core.errors import DataError
 from repro.core.features.kernels import dense
 from repro.core.tables.frames import as_table
+from repro.core.tables.names import resolve
 from repro.core.tables.table import LISTS, Table, warn_of_blank_rows
 from repro.files.label_files import read_rows
 from repro.files.read import read_pieces
-from repro.core.tables.names import resolve
 from repro.files.roles import Roles
 from repro.files.targets import Target, read_groups, read_weights
 

@@ -10,7 +10,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from repro.core.errors import DataError
 from repro.core.features.kernels import Matrix
-from repro.core.gallery import Gallery
+from repro.core.gallery import Gallery, Voters
 from repro.files.targets import Target
 from repro.models.added_voters import AddedVoters
 from repro.models.rows import Rows
@@ -113,7 +113,7 @@ class Search:
     def is_calibrated(self) -> bool:
         """Whether ``answers`` gives probabilities, and not the shares of a vote."""
         rejects = hasattr(self.estimator, "rejection_threshold")
-        return self.own_rule and (rejects or getattr(self.estimator, "held_out_", None) is not None)
+        return self.own_rule and (rejects or getattr(self.estimator, "left_out_", None) is not None)
 
     def usable_k(self, asked: int | None, default: int) -> int:
         hidden = self.own if self._groups is None else np.bincount(self._groups).max()
@@ -149,20 +149,37 @@ class Search:
         if self.own_rule:
             X = rows.features
             return self.estimator.predict(X), self.estimator.predict_proba(X) if shares else None
-        k = self.usable_k(k, VOTERS)
-        if self._added_voters is None:
-            voters = self._coded[self.nearest(rows, k)[1]]
-        else:
-            voters = self._coded[self._added_voters.nearest(rows.embedding, rows.encoded, k)]
-        return task.vote(voters), task.shares(voters) if shares else None
+        places, answers, chances = [], [], []
+        for queries, voters, found, own in self._ballots(rows, self.usable_k(k, VOTERS)):
+            places.append(np.arange(len(rows))[queries])
+            answers.append(task.vote(voters, found, own))
+            chances += [task.shares(voters, found, own)] if shares else []
+        order = np.argsort(np.concatenate(places))
+        return np.concatenate(answers)[order], np.concatenate(chances)[order] if shares else None
+
+    def _ballots(self, rows: Rows, k: int) -> Iterator[tuple[Any, Voters, np.ndarray, bool]]:
+        """For each of ``parts``: its queries, its voters, and the k that each query asks."""
+        if (added := self._added_voters) is not None:
+            yield slice(None), added, added.nearest(rows.embedding, rows.encoded, k), False
+            return
+        for queries, rest, gallery, own in self.parts(len(rows)):
+            whole = self._groups is None
+            voters = self._voters if whole else Voters(gallery.embedding, self._coded[rest])
+            yield queries, voters, gallery.nearest(rows.embedding[queries], k, own)[1], own
 
     @cached_property
     def _coded(self) -> np.ndarray:
         return self.task.coded(self._labels)
 
     @cached_property
+    def _voters(self) -> Voters:
+        return Voters(self.gallery.embedding, self._coded)
+
+    @cached_property
     def _added_voters(self) -> AddedVoters | None:
-        return None if self._added is None else AddedVoters(self.gallery.embedding, self._added)
+        if self._added is None:
+            return None
+        return AddedVoters(self.gallery.embedding, self._coded, self._added)
 
     def rejected(self, rows: Rows, share: float) -> tuple[np.ndarray, np.ndarray]:
         """Which rows are stranger than all but this share of held-out ones, and their scores."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from repro.core import scoring
 from repro.core.errors import DataError
-from repro.core.gallery import vote, vote_shares
+from repro.core.gallery import Voters
 from repro.core.scoring import Scores, Weights
 from repro.core.tables.categories import are_integers, class_codes
 from repro.core.tables.table import as_text, listing
@@ -38,16 +38,17 @@ class Task(ABC):
         return cls(np.array(target.names, dtype=object))
 
     def coded(self, labels: np.ndarray) -> np.ndarray:
-        """The labels as ``vote`` and ``shares`` take them."""
+        """The labels as ``Voters`` takes them."""
         return labels
 
-    def vote(self, voters: np.ndarray) -> np.ndarray:
-        """Each row's answer, from the coded labels of its neighbours, nearest first."""
-        return voters.mean(axis=1)
+    @abstractmethod
+    def vote(self, voters: Voters, found: np.ndarray, own: bool = False) -> np.ndarray:
+        """Each row's answer, from the indices of its neighbours, nearest first."""
 
-    def shares(self, voters: np.ndarray) -> np.ndarray:
+    def shares(self, voters: Voters, found: np.ndarray, own: bool = False) -> np.ndarray:
         """The share of each row's neighbours that has each of ``names``."""
-        return voters.mean(axis=1)
+        shares = voters.means(found, own)
+        return np.pad(shares, [(0, 0), (0, len(self.names) - shares.shape[1])])
 
     @abstractmethod
     def scores(
@@ -91,11 +92,8 @@ class Classification(Task):
     def coded(self, labels: np.ndarray) -> np.ndarray:
         return class_codes(self.names, labels)
 
-    def vote(self, voters: np.ndarray) -> np.ndarray:
-        return self.names[vote(voters)]
-
-    def shares(self, voters: np.ndarray) -> np.ndarray:
-        return vote_shares(voters, len(self.names))
+    def vote(self, voters: Voters, found: np.ndarray, own: bool = False) -> np.ndarray:
+        return self.names[voters.winners(found, own)]
 
     def scores(
         self,
@@ -141,8 +139,8 @@ class Tagging(Task):
         """With a column of zeros for each label that was met after these were read."""
         return np.pad(labels, [(0, 0), (0, len(self.names) - labels.shape[1])])
 
-    def vote(self, voters: np.ndarray) -> np.ndarray:
-        return (self.shares(voters) > 0.5).astype(int)
+    def vote(self, voters: Voters, found: np.ndarray, own: bool = False) -> np.ndarray:
+        return (voters.means(found, own) > 0.5).astype(int)
 
     def scores(
         self,
@@ -174,6 +172,13 @@ class Regression(Task):
     measure, measure_in_words = "r2", "R²"
     predictor = KDMLRegressor
     has_shares = False
+
+    def coded(self, labels: np.ndarray) -> np.ndarray:
+        return labels.reshape(len(labels), -1)
+
+    def vote(self, voters: Voters, found: np.ndarray, own: bool = False) -> np.ndarray:
+        means = voters.means(found, own)
+        return means[:, 0] if means.shape[1] == 1 else means
 
     def scores(
         self,

@@ -68,6 +68,13 @@ def test_a_vote_is_not_called_a_probability(repro):
     assert (found["prediction"].tolist(), list(found)[2]) == (SHOWN, "votes(007)")
 
 
+def test_equal_rows_vote_as_all_their_copies_do(repro):
+    equal = NEW.iloc[[0] * 100].assign(kind=["no"] * 10 + ["yes"] * 90)
+    equal.to_csv("equal.csv", index=False)
+    found = repro.table("predict model.npz new.csv --gallery equal.csv --probabilities")
+    assert found.loc[0, ["prediction", "votes(yes)"]].tolist() == ["yes", pytest.approx(0.9)]
+
+
 def test_a_model_without_held_out_places_pictures_only_new_rows(repro):
     assert repro("explain model.npz") == 0
     assert "<img" not in Path("explain.html").read_text("utf-8")

@@ -20,7 +20,7 @@ from repro.cli.models.commands import METHODS as CHOICES
 from repro.cli.models.fit import build_learner
 from repro.core.relations import Relations
 from repro.experiments.methods.method import Shape
-from repro.experiments.methods.registry import METHODS
+from repro.experiments.methods.registry import METHODS, ROWS
 from repro.files.roles import Roles
 from repro.files.training import read_training_rows
 from repro.models.methods import LEARNERS
@@ -68,7 +68,8 @@ def comparison(rows):
         raise ValueError("too <big>")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(METHODS, "Broken", replace(METHODS["KRR"], name="Broken", estimator=refuse))
+        for table in METHODS, ROWS:
+            patch.setitem(table, "Broken", replace(METHODS["KRR"], name="Broken", estimator=refuse))
         return compare(rows, encoder(rows), method_names(["broken", "krr"]), splits=2, jobs=1)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from repro.core.regularizers import REGULARIZERS
 from repro.core.search import Settings, rounded
 from repro.experiments.methods.method import median_kernel
+from repro.experiments.methods.plugins import is_plugin
 from repro.experiments.methods.registry import METHODS, method_named
 from repro.models.methods import PAPERS_LOSS
 
@@ -18,16 +19,11 @@ def offered() -> list[str]:
     return [name for name in METHODS if getattr(METHODS[name], "regularizer", None) in penalties]
 
 
-def is_users_own(name: str) -> bool:
-    """Whether it is ``module:object``, which ``repro fit`` cannot save."""
-    return ":" in name
-
-
 def method_names(asked: tuple[str, ...] | list[str] = ()) -> list[str]:
     """All methods, or those asked for beside the two that the page always shows."""
     known = {name.casefold(): name for name in (DEFAULT, *offered())}
     for name in asked:
-        if is_users_own(name):
+        if is_plugin(name):
             method_named(name)  # so that a mistake shows before any work is done
         elif name.casefold() not in known:
             raise ValueError(f"there is no method {name!r}; choose from {', '.join(offered())}")

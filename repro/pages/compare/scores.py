@@ -16,13 +16,14 @@ from repro.estimators.kdml import KDML
 from repro.estimators.table_encoder import TableEncoder
 from repro.experiments.engine.executors import open_executor
 from repro.experiments.methods.method import SLACK, Embedded, Shape
+from repro.experiments.methods.plugins import is_plugin
 from repro.experiments.methods.registry import method_named
 from repro.experiments.profiles import PROFILES
 from repro.files.training import TrainingRows
 from repro.models.fitting import fit_estimator
 from repro.models.tasks import TASKS
 from repro.ops._threads import blas_threads
-from repro.pages.compare.learners import BASELINE, DEFAULT, fit_options, is_users_own
+from repro.pages.compare.learners import BASELINE, DEFAULT, fit_options
 from repro.pages.compare.references import predictions, reference_names
 from repro.pages.compare.splits import Split, learns_classes, make_splits
 from repro.pages.pictures import leading
@@ -71,7 +72,7 @@ class Comparison:
     @property
     def best_learner(self) -> Outcome | None:
         """Among those that ``repro fit`` can save."""
-        ours = (each for each in self.outcomes if not is_users_own(each.name))
+        ours = (each for each in self.outcomes if not is_plugin(each.name))
         return next((each for each in ours if each.name != BASELINE and not each.failure), None)
 
     def by_class(self, outcome: Outcome) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import clone
 
+from repro.core.gallery import Voters
 from repro.core.metrics import nearest
 from repro.core.relations import Relations
 from repro.core.sampling import affordable_classes, fold, stratified
@@ -67,7 +68,8 @@ class Split:
 
     def score_of_vote(self, embedded: Embedded) -> float:
         found = nearest(embedded.queries, embedded.train, min(VOTERS, len(self.parts.y)), n_jobs=1)
-        return self.score_of(self.task.vote(self.task.coded(self.parts.y)[found[1]]))
+        voters = Voters(embedded.train, self.task.coded(self.parts.y))
+        return self.score_of(self.task.vote(voters, found[1]))
 
     def score_of(self, answers: np.ndarray) -> float:
         """The accuracy, micro-F1 or R² of predictions for the test rows."""

@@ -30,6 +30,7 @@ class Dataset:
     official_train: np.ndarray | None = None  # a mask, where the dataset fixes its split
     published_as: str | None = None  # the paper's column that this set is, or stands in for
     note: str = ""  # one sentence under each table: the source, and what differs from the paper
+    sources: tuple[Path, ...] = ()  # files that may be private; no copy of y is more readable
     facts: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def fact(self, name: str, measure: Callable[[], Any]) -> Any:

@@ -203,6 +203,7 @@ def own(path: Path) -> Dataset:
         y.astype(str) if y.dtype.kind == "S" else y,
         official_train=mask,
         note=f"the rows of {path.name}, unscaled; not one of the paper's sets.",
+        sources=(path,),
     )
 
 

@@ -209,6 +209,13 @@ def test_a_tied_vote_goes_to_the_nearer_class():
     assert model.predict([[9], [-9]]).tolist() == ["b", "a"]
 
 
+@pytest.mark.filterwarnings("ignore:the embedding collapsed")
+@pytest.mark.parametrize("estimator", [LMNN, KMLCC, KernelNN])
+def test_equal_rows_vote_by_their_frequencies(estimator):
+    rows, labels = [[0.0]] * 100 + [[1.0]] * 10, ["no"] * 10 + ["yes"] * 90 + ["no"] * 10
+    assert fit(estimator, rows, labels).predict([[0.0], [1.0]]).tolist() == ["yes", "no"]
+
+
 def telling_last():
     """Four columns of noise, and then three that each tell one class from the others."""
     labels, rows = np.arange(160) % 4, np.random.default_rng(0).normal(size=(160, 7))

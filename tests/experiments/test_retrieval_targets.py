@@ -1,5 +1,6 @@
 """The retrieval tables and Figure 1, end to end on miniature data."""
 
+import os
 import re
 from dataclasses import replace
 
@@ -292,6 +293,16 @@ def test_a_cell_is_named_in_any_case_and_a_wrong_name_lists_the_right_ones(run, 
         run("table2", datasets=["birds"])
     with pytest.raises(ValueError, match="no method 'KRR' here; choose from KDML, "):
         run("table3", methods=["KRR"])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+def test_the_labels_of_a_private_file_stay_private(run, tmp_path):
+    iris, path = tabular.uci("iris"), tmp_path / "data" / "mine.npz"
+    path.parent.mkdir()
+    np.savez(path, X=iris.features.X, y=iris.y)
+    path.chmod(0o600)
+    run("table2", methods=["EUC"])
+    assert (tmp_path / "out" / "records" / "datasets.json").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_users_file_is_a_column(run, tmp_path):

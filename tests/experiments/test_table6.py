@@ -66,7 +66,10 @@ def test_the_table_has_the_papers_rows_beside_its_figures_and_then_those_of_unit
     assert Run(table6.plan(context), Store(context.out / "records")).remaining()[0] == 0
     for claim in (each for each in classification.CLAIMS if each.target == "table6"):
         rivals = {each.against for each in claim.compare(finished, context.profile)} - {"RTR"}
-        assert all(ROWS[name].printed == ("Eq. 6" in claim.text) for name in rivals)
+        if claim.text.rpartition(" (")[0].endswith(("beat SC", "beat plain KSC")):
+            assert rivals in ({"SC"}, {"KSC"})
+        else:
+            assert all(ROWS[name].printed == ("Eq. 6" in claim.text) for name in rivals)
 
 
 def test_splits_share_a_climb_and_a_dictionary_and_the_table_needs_no_images(context, monkeypatch):

@@ -18,7 +18,7 @@ RELEASED = json.loads((HERE / "interface.json").read_text())
 # test_given_fits.py checks that a fit with all settings given is as it was.
 NEW_DEFAULTS = {
     "repro:KDML": {"regularizer": "'auto'"},
-    "repro:load": {"pipeline": "True"},
+    "repro:load": {"pipeline": "None"},
     "repro fit": {"--method": "auto"},
 }
 

@@ -81,7 +81,7 @@ def extract(
             shown = zip(images.files[batch], boxes[batch], strict=True)
             inputs = [pixels(images.folder / file, network, box) for file, box in shown]
             features = forward()(np.stack(inputs))
-            parts.mkdir(exist_ok=True)
+            parts.mkdir(0o700, exist_ok=True)
             with atomic_write(part) as stream:
                 np.save(stream, features)
         batches.append(features)
@@ -158,5 +158,5 @@ def _save(output: Path, X: np.ndarray, images: LabelledImages, made: dict[str, n
     }
     if images.is_train is not None:
         arrays["is_train"] = images.is_train
-    with atomic_write(output) as stream:
+    with atomic_write(output, (images.folder / file for file in images.files)) as stream:
         np.savez(stream, **arrays)  # type: ignore[arg-type]

@@ -32,6 +32,7 @@ def load(folder: Path) -> Dataset:
             f"{len(y):,} admissions of MIMIC-III (Johnson et al. 2016), each labelled by its "
             f"primary diagnosis, with our reading of the paper's features of {used}."
         ),
+        sources=tuple(Path(folder).iterdir()),
     )
 
 

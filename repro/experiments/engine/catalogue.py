@@ -61,7 +61,8 @@ def write_catalogue(folder: Path, found: dict[str, list[Dataset]]) -> None:
     before = read_catalogue(folder)
     if (text := _text(before | found)) != _text(before):
         folder.mkdir(parents=True, exist_ok=True)
-        write_text(folder / _FILE, text)
+        sources = [path for own in found.values() for each in own for path in each.sources]
+        write_text(folder / _FILE, text, sources)
 
 
 def read_plugins(folder: Path) -> list[PluginVersion]:
@@ -94,7 +95,7 @@ def _text(kinds: dict[str, list[Dataset]]) -> str:
 
 def _entry(dataset: Dataset) -> dict[str, Any]:
     entry = {each.name: getattr(dataset, each.name) for each in fields(dataset)}
-    del entry["features"]
+    del entry["features"], entry["sources"]
     mask = None if dataset.official_train is None else pack(dataset.official_train)
     return entry | {"y": pack(dataset.y, "<u4"), "official_train": mask}
 

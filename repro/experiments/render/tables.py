@@ -20,6 +20,7 @@ from repro.files.write import as_spreadsheet_text
 
 Line = dict[str, Any]  # of a CSV file
 
+_FAILED = "Failed: "
 # An underscore inside a word is plain.
 _MARKUP = re.compile(r"[\\|*<>\[\]`&$~#]|(?<![^\W_])_|_(?![^\W_])")
 _TEX = {
@@ -46,7 +47,7 @@ def write_table(
     """Write ``name``.md, .tex and .csv, and return the table as plain text.
 
     The first ``labels`` columns are words, and the rest are figures. The plain text has only the
-    ``brief`` notes, or else the first.
+    ``brief`` notes, or else the first, and any failures.
     """
 
     def escaped(style: str, escape: Callable[[str], str]) -> str:
@@ -67,8 +68,9 @@ def write_table(
         + "\n".join(map(_latex, notes))
         + "\n\\end{table}\n",
     )
-    more = f"All the notes are in {out / name}.md"
-    return "\n".join([title, "", escaped("simple", str), "", *(brief or notes[:1]), more])
+    shown = [*(brief or notes[:1]), *(note for note in notes if note.startswith(_FAILED))]
+    shown.append(f"All the notes are in {out / name}.md")
+    return "\n".join([title, "", escaped("simple", str), "", *shown])
 
 
 def write_notes(out: Path, name: str, title: str, notes: Sequence[str]) -> str:
@@ -229,7 +231,7 @@ def grid_end_notes(remark: str, ends: Iterable[tuple[Outcome, str]]) -> list[str
 
 def failure_notes(outcomes: Iterable[Outcome]) -> list[str]:
     return [
-        f"Failed: {each.method} on {each.dataset.name}, split {each.split}: {each.error}"
+        f"{_FAILED}{each.method} on {each.dataset.name}, split {each.split}: {each.error}"
         for each in outcomes
         if each.error
     ]

@@ -126,7 +126,8 @@ def _protocol_notes(profile: str) -> list[str]:
         f"descriptors of training images. {tuning} by {FOLDS}-fold cross-validation.",
         f"KSC-SHN and the regularised rows under the paper's names are Eq. 6 as printed. Those "
         f"that end in {UNIT} hold the atoms to unit length in place of its λ₂ term. SHN is then "
-        "constant, so their counterpart is plain KSC. Claims compare rows of one form.",
+        "constant, so their counterpart is plain KSC. Claims compare rows of one form, or "
+        "those with SC and plain KSC.",
         "Exact RTR over all descriptors is out of reach. The kernel rows other than RFF use "
         f"functions spanned by {final.n_features:,} sampled descriptors, which is the Nyström map.",
         "The CSV also holds the mean accuracy over classes, the atoms' mean |cosine|, the chosen "

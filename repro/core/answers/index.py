@@ -11,7 +11,7 @@ from repro.core.metrics import Squares
 from repro.core.partition import Partition, members
 from repro.ops._threads import ordered_map
 
-_CELL_ROWS, _PROBES = 768, 4  # a query searches the cells of this many nearest centres
+_CELL_ROWS, _PROBES = 1536, 3  # a query searches the cells of this many nearest centres
 _SHARED_ROWS = 512  # that every query searches, so that it finds each class
 _MOST_EXACT = 2 * _CELL_ROWS * _PROBES  # rows; up to here, cells would save little
 _GOLDEN = (5**0.5 - 1) / 2

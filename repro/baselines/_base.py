@@ -86,7 +86,7 @@ class Baseline(KernelEmbedding):
         return self
 
     @property
-    def coef_(self) -> np.ndarray:  # type: ignore[override]
+    def coef_(self) -> np.ndarray:
         """A linear method's map, turned to be symmetric.
 
         scikit-learn's selectors take the norm of column j for the weight of input column j, which

@@ -171,11 +171,6 @@ class KernelEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
             ) from None
 
     @property
-    def coef_(self) -> np.ndarray:
-        """A linear method's matrix. scikit-learn would read a kernel's as the columns' weights."""
-        return self.coefficients_
-
-    @property
     def _n_features_out(self) -> int:
         return self.n_components_
 

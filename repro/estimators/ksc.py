@@ -273,6 +273,13 @@ class KSC(KernelEmbedding):
         require_memory(n_bytes, f"coding {rows.shape[0]:,} rows at once", "pass fewer at a time")
         return self._codes(rows).astype(rows.dtype, copy=False)
 
+    @property
+    def coef_(self) -> np.ndarray:
+        """The atoms as columns, where they lie in the input's own space."""
+        if not isinstance(self.feature_map_, LinearMap):
+            raise AttributeError("only plain sparse coding has coef_; see coefficients_")
+        return self.coefficients_
+
     def _codes(self, rows: Matrix) -> np.ndarray:
         products = self._embed(rows)
         return self._lasso().fill(products, products, self.n_jobs)

@@ -79,7 +79,7 @@ def test_it_recovers_a_planted_overcomplete_dictionary():
     rows = rng.choice([-1, 1], (600, 1)) * atoms[rng.integers(15, size=600)]
     model = ksc(20, kernel="linear", max_iter=40).fit(rows + rng.normal(0, 0.05, rows.shape))
     assert model.n_components_ == 20
-    assert np.abs(atoms @ model.coefficients_).max(axis=1).min() > 0.95
+    assert np.abs(atoms @ model.coef_).max(axis=1).min() > 0.95
 
 
 @pytest.mark.parametrize(("regularizer", "l2"), [("sfn", 0), ("vnd", "auto"), ("ldd", 1e-3)])

@@ -1,4 +1,4 @@
-"""exp, cos and the logistic terms as branch-free polynomials, for use inside kernels.
+"""exp, log, cos and the logistic terms as branch-free polynomials, for use inside kernels.
 
 Numba does not vectorise calls to libm; these inline and do. Each reduces its argument to a
 short interval and sums a series there. Errors, which the tests check:
@@ -8,6 +8,7 @@ function        error                               float32  float64
 ==============  ==================================  =======  =======
 ``exp_decay``   relative                            4e-7     1e-15
 ``exp2_decay``  relative                            4e-7     1e-15
+``log``         relative                            4e-7     1e-15
 ``cos``         absolute, up to ``COS_RANGE``       4e-7     1e-15
 ``logistic``    relative, of both results           1e-6     2e-15
 ==============  ==================================  =======  =======
@@ -19,7 +20,7 @@ Each takes the ``Lanes`` of a tile, or one float in a compiled loop.
 
 import math
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, reduce, wraps
 from typing import Any
 
 import numpy as np
@@ -27,15 +28,15 @@ from numba import types
 from numba.extending import lower_builtin, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
-from repro.ops._tiles.lanes import Lanes, where
+from repro.ops._tiles.lanes import MANTISSA, Lanes, where
 
 EXP_RANGE = {32: 40.0, 64: 300.0}
 COS_RANGE = {32: 1e4, 64: 1e8}
 LOG2_E = math.log2(math.e)
 
-_MANTISSA = {32: 23, 64: 52}
 _PI_TAIL = 1.2246467991473532e-16  # π − math.pi
 _LN2_TAIL = 2.3190468138462996e-17  # ln 2 − math.log(2)
+_ROOT_HALF = math.sqrt(0.5)
 _TERMS = 24  # of each Taylor series, before it is shortened
 
 
@@ -70,7 +71,7 @@ def exp_decay(x: Lanes) -> Lanes:
     rounded = _rounder(x) - x * LOG2_E
     k = _rounder(x) - rounded
     value = _exp((k * high - x) + k * (middle + low), 1.0)
-    return where(x < EXP_RANGE[x.bits], value.add_bits(rounded, _MANTISSA[x.bits]), 0)
+    return where(x < EXP_RANGE[x.bits], value.add_bits(rounded, MANTISSA[x.bits]), 0)
 
 
 @_also_on_floats(lambda x: 2.0**-x)
@@ -78,7 +79,7 @@ def exp2_decay(x: Lanes) -> Lanes:
     """``2**-x`` for x ≥ 0. It is the quicker, where the rows can be scaled to suit it."""
     rounded = _rounder(x) - x
     value = _exp((_rounder(x) - rounded) - x, math.log(2))
-    return where(x < EXP_RANGE[x.bits] * LOG2_E, value.add_bits(rounded, _MANTISSA[x.bits]), 0)
+    return where(x < EXP_RANGE[x.bits] * LOG2_E, value.add_bits(rounded, MANTISSA[x.bits]), 0)
 
 
 @_also_on_floats(math.cos)
@@ -97,15 +98,40 @@ def cos(x: Lanes) -> Lanes:
 def logistic(u: Lanes) -> tuple[Lanes, Lanes]:
     """``softplus(u)`` and its derivative ``σ(u)``."""
     e = exp_decay(abs(u))
-    s = e / (2 + e)  # log(1 + e) = 2·atanh(s)
+    return _log_of_ratio(e / (2 + e)) + u.maximum(0), where(u > 0, 1, e) / (1 + e)
+
+
+def summed_logistic(rows: list[Lanes]) -> tuple[Lanes, list[Lanes]]:
+    """The sum of a few rows' ``softplus(u)``, from one logarithm, and each row's ``σ(u)``."""
+    decays = [exp_decay(abs(u)) for u in rows]
+    slopes = [where(u > 0, 1, e) / (1 + e) for u, e in zip(rows, decays, strict=True)]
+    excess = reduce(lambda p, e: p * (1 + e) + e, decays)  # Π(1 + e) − 1
+    m, k = (1 + excess).split_exponent(_ROOT_HALF)
+    total = _log_of_parts(where(k > 0, m - 1, excess), k)
+    return reduce(Lanes.__add__, (u.maximum(0) for u in rows), total), slopes
+
+
+@_also_on_floats(math.log)
+def log(x: Lanes) -> Lanes:
+    """For x that is positive and not subnormal."""
+    m, k = x.split_exponent(_ROOT_HALF)
+    return _log_of_parts(m - 1, k)
+
+
+def _log_of_parts(f: Lanes, k: Lanes) -> Lanes:
+    """``log((1 + f)·2**k)``."""
+    return _log_of_ratio(f / (2 + f)) + k * math.log(2)
+
+
+def _log_of_ratio(s: Lanes) -> Lanes:
+    """``log((1 + s) / (1 − s))`` for |s| ≤ ⅓."""
     series = tuple(2 / (2 * i + 1) for i in range(_TERMS))
-    atanh = s * _horner(s * s, _shortened(series, 0, 1 / 9, 3 if u.bits == 32 else 9))
-    return atanh + u.maximum(0), where(u > 0, 1, e) / (1 + e)
+    return s * _horner(s * s, _shortened(series, 0, 1 / 9, 3 if s.bits == 32 else 9))
 
 
 def _rounder(x: Lanes) -> float:
     """Adding this rounds to an integer, and leaves that integer in the low bits."""
-    return 1.5 * 2 ** _MANTISSA[x.bits]
+    return 1.5 * 2 ** MANTISSA[x.bits]
 
 
 def _exp(r: Lanes, unit: float) -> Lanes:
@@ -132,7 +158,7 @@ def _shortened(series: tuple[float, ...], low: float, high: float, degree: int) 
 
 def _split(value: float, tail: float, bits: int) -> tuple[float, float, float]:
     """Three parts that sum to a constant, the first two short enough for exact multiples."""
-    unit = 2.0 ** -(_MANTISSA[bits] // 2 - 3)
+    unit = 2.0 ** -(MANTISSA[bits] // 2 - 3)
     high = math.floor(value / unit) * unit
     middle = math.floor((value - high) / unit**2) * unit**2
     return high, middle, value - high - middle + tail

@@ -72,8 +72,6 @@ class FourierColumns(Columns):
         self._longest = math.sqrt(np.einsum("ij,ij->j", omega, omega).max())
         self._largest_phase = float(np.abs(phase).max())
 
-    rows = Columns.__call__
-
     def _fill(self, X: Rows, out: np.ndarray) -> None:
         largest, precise = self._reach(X)
         if precise and not issparse(X):
@@ -105,7 +103,7 @@ class FourierColumns(Columns):
 
     def _cosines(self, products: np.ndarray) -> np.ndarray:
         """The features from ``X @ omega``, in its place."""
-        facts = np.zeros((len(products), 1)), -self._phase[:, None]
-        left, right = (Operand(each[:, :0], each) for each in map(products.dtype.type, facts))
+        left = Operand.bare(np.zeros(len(products), products.dtype))
+        right = Operand.bare(-self._phase.astype(products.dtype))
         run(_cosine, left, right, numbers=(self._amplitude,), given=products, out=products)
         return products

@@ -17,6 +17,7 @@ from repro.ops._tiles.product import WIDE, Operand
 from repro.ops._tiles.tile import Tile, Values
 
 _TOLERANCE = {4: 8e-6, 8: 8e-12}
+_EPSILON = {4: 2.0**-23, 8: 2.0**-52}
 
 
 def rbf_gram(
@@ -119,4 +120,4 @@ class LaplacianColumns(Landmarks):
 
 def _rounding(halves: np.ndarray, depth: int) -> np.ndarray:
     """The error of ``½‖a‖² + ½‖b‖² − ab`` for near rows. BLAS sums wide ones in pieces."""
-    return (2 + math.sqrt(min(depth, WIDE))) * float(np.finfo(halves.dtype).eps) * halves
+    return (2 + math.sqrt(min(depth, WIDE))) * _EPSILON[halves.itemsize] * halves

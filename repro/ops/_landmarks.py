@@ -5,15 +5,16 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import issparse
 
-from repro.ops._arrays import centered, robust_center
+from repro.ops._arrays import robust_center
 from repro.ops._jit import kernel
 from repro.ops._sparse import SparseRows
 from repro.ops._threads import for_each
 from repro.ops._tiles.columns import Columns, Rows, suits_tiles, tiled_times
-from repro.ops._tiles.product import Operand, Step, run
+from repro.ops._tiles.product import ALIGNED, WIDE, Operand, Step, run
 
-_LARGEST = {4: 1e30, 8: 1e290}  # half a squared length, above which products could overflow
-_MIRRORED = 96  # columns, from which copying a value is quicker than finding it again
+_LARGEST = {4: 1e30, 8: 1e290}  # a squared length, above which products could overflow
+_MIRRORED = 64  # columns, from which copying a value is quicker than finding it again
+_MIRRORED_ROWS = 2 * ALIGNED  # few, since a chunk finds both halves of its own corner
 
 
 class Landmarks(Columns):
@@ -26,8 +27,8 @@ class Landmarks(Columns):
     _manhattan: ClassVar = False
 
     def __init__(self, rows: Rows, dtype: Any, scale: float) -> None:
-        super().__init__(*rows.shape, dtype)
-        self._rows, self._scale = rows, scale
+        super().__init__(rows.shape[0], rows.shape[1], dtype)
+        self._scale = float(scale)
         self._options: dict[str, Any] = {"numbers": (scale,), "multiplies": not self._manhattan}
         self._sparse = SparseRows(rows, scale, self._manhattan) if issparse(rows) else None
         dense = rows if self._sparse is None else self._sparse.dense
@@ -38,18 +39,22 @@ class Landmarks(Columns):
         self._fixed = self._operand(raw)
 
     def square(self, n_jobs: int | None) -> np.ndarray:
-        if self._sparse is not None:
-            return self(self._rows, n_jobs)
-        out, fixed = np.empty((self.width,) * 2, self.dtype), self._fixed
-        mirrored = self._depth() >= _MIRRORED
+        out, fixed, sparse = np.empty((self.width,) * 2, self.dtype), self._fixed, self._sparse
+        mirrored = sparse is not None or self._depth() >= _MIRRORED
+        wide = sparse is None and self._depth() > WIDE
 
         def fill(cut: slice) -> None:
-            columns = slice(cut.start if mirrored else 0, self.width)
-            run(self._step, fixed, fixed, cut, columns, out=out[cut, columns], **self._options)
+            given = None if sparse is None else sparse.among(cut, self.dtype)
+            # BLAS finds only half of a corner that it is given by itself.
+            edges = [cut.start, cut.stop] if wide else [cut.start if mirrored else 0]
+            for columns in map(slice, edges, [*edges[1:], self.width]):
+                options = {"given": given, "out": out[cut, columns], **self._options}
+                run(self._step, fixed, fixed, cut, columns, **options)
             if mirrored:
                 _mirror(out, cut.start, cut.stop)
 
-        for_each(fill, self._chunks(self.width), n_jobs)
+        size = _MIRRORED_ROWS if mirrored and not wide else None
+        for_each(fill, self._chunks(self.width, size), n_jobs)
         return out
 
     def _limits(self, halves: np.ndarray) -> np.ndarray:
@@ -67,12 +72,9 @@ class Landmarks(Columns):
         return np.clip(moved, -largest, largest, out=moved)
 
     def _operand(self, raw: np.ndarray) -> Operand:
-        values, norms = centered(raw, self._center, self._scale)
-        facts = np.empty((len(raw), 2), self.dtype)
-        wild = ~(norms < _LARGEST[raw.itemsize])  # every pair with such a row is redone
-        values[wild], norms[wild] = 0, 0
-        facts[:, 0] = norms / 2
-        facts[:, 1] = np.where(wild, np.inf, self._limits(facts[:, 0]))
+        values, facts = np.empty_like(raw), np.empty((len(raw), 2), self.dtype)
+        _scale_rows(raw, self._center, self._scale, _LARGEST[raw.itemsize], values, facts)
+        facts[:, 1] += self._limits(facts[:, 0])
         return Operand(values, facts, raw)
 
     def _prepared(self, X: Rows) -> tuple[Operand, np.ndarray | None]:
@@ -93,9 +95,33 @@ class Landmarks(Columns):
 
 
 @kernel
+def _scale_rows(
+    raw: np.ndarray,
+    center: np.ndarray,
+    scale: float,
+    largest: float,
+    values: np.ndarray,
+    facts: np.ndarray,
+) -> None:
+    """A row that could overflow becomes 0, with a limit that has every pair of it redone."""
+    factor = raw.dtype.type(scale)
+    for i in range(len(raw)):
+        total = raw.dtype.type(0)
+        for k in range(raw.shape[1]):
+            value = (raw[i, k] - center[k]) * factor
+            values[i, k] = value
+            total += value * value
+        facts[i, 0], facts[i, 1] = total / 2, 0
+        if not total < largest:
+            facts[i, 0], facts[i, 1] = 0, np.inf
+            for k in range(raw.shape[1]):
+                values[i, k] = 0
+
+
+@kernel
 def _mirror(out: np.ndarray, top: int, bottom: int) -> None:
     """Copy these rows' entries above the diagonal to their places below it."""
     for band in range(top, bottom, 16):
-        for j in range(np.uint64(band), np.uint64(len(out))):  # unsigned: no wrap-around test
-            for i in range(np.uint64(band), min(np.uint64(min(band + 16, bottom)), j)):
-                out[j, i] = out[i, j]
+        for j in range(band, len(out)):
+            for i in range(band, min(band + 16, bottom, j)):
+                out[np.uint64(j), np.uint64(i)] = out[np.uint64(i), np.uint64(j)]  # no wrap-around

@@ -53,8 +53,7 @@ def search(
         doubtful = cut.start + np.flatnonzero(close & (last < (NEAR[Z.itemsize] - 1) * lengths))
         for some in blocks(len(doubtful), max(1, _REDONE_VALUES // len(rows))):
             scores = distances.scores(Z[doubtful[some]])[0]
-            blanks = (np.zeros((n, 1), Z.dtype) for n in scores.shape)
-            left, right = (Operand(each[:, :0], each) for each in blanks)
+            left, right = (Operand.bare(np.zeros(n, Z.dtype)) for n in scores.shape)
             fill(doubtful[some], left, right, np.negative(scores, out=scores))
 
     for_each(visit, blocks(len(Z), _QUERIES), n_jobs)

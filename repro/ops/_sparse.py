@@ -8,8 +8,9 @@ from scipy.sparse import csr_matrix
 from repro.ops._arrays import robust_center
 from repro.ops._jit import kernel
 
-_COMMON = 0.15  # of the rows: a column that more of them use is quicker in the tiled product
+_COMMON = 0.18  # of the rows: a column that more of them use is quicker in the tiled product
 _FEW_ROWS = 64  # do not repay making a column dense in every query
+_TABLE_SIZE = 8  # for each non-zero, up to which a table of all columns replaces a search
 _SAFE_SIZE = 100.0  # in kernel widths; a column with larger values stays here, in float64
 _NEAR = 1e-4  # of two rows' sizes, below which their distance has cancelled and is redone
 
@@ -24,8 +25,14 @@ class SparseRows:
         rows = _canonical(rows)
         self._scale = 1.0 if manhattan else scale
         self._manhattan, self._n_rows = manhattan, rows.shape[0]
-        used, slots, counts = np.unique(rows.indices, return_inverse=True, return_counts=True)
+        used = np.unique(rows.indices)
         self._used = np.append(used, rows.shape[1])  # the last slot is for all other columns
+        self._table = None
+        if rows.shape[1] <= _TABLE_SIZE * rows.nnz:
+            self._table = np.full(rows.shape[1], len(used), np.int32)
+            self._table[used] = np.arange(len(used))
+        slots = self._slots(rows.indices)
+        counts = np.bincount(slots)
         by_column = csr_matrix((rows.data, slots, rows.indptr), (rows.shape[0], len(used) + 1))
         by_column = by_column.tocsc()
         common = np.flatnonzero(counts > max(_COMMON * rows.shape[0], _FEW_ROWS))
@@ -49,24 +56,36 @@ class SparseRows:
         That is the ℓ1 distance, or half the square of the scaled Euclidean one.
         """
         X = _canonical(X)
-        slots = np.searchsorted(self._used, X.indices)
-        slots[self._used[slots] != X.indices] = len(self._used) - 1
+        slots = self._slots(X.indices)
         dense, rest = self._split(X, slots)
         out = np.empty((X.shape[0], self._n_rows), dtype)
         _distances(rest, slots, self._rest, self._index, self._scale, self._manhattan, out)
         return dense, out
 
+    def among(self, cut: slice, dtype: np.dtype) -> np.ndarray:
+        """The same for some of the rows themselves, against the rows from ``cut.start`` on."""
+        starts, columns, values, sizes = self._rest
+        starts = starts[cut.start : cut.stop + 1]
+        own = slice(starts[0], starts[-1])
+        rest = starts - starts[0], columns[own], values[own], sizes[cut]
+        out = np.empty((cut.stop - cut.start, self._n_rows - cut.start), dtype)
+        slots = self._slots(columns[own])
+        _distances(rest, slots, self._rest, self._index, self._scale, self._manhattan, out)
+        return out
+
+    def _slots(self, columns: np.ndarray) -> np.ndarray:
+        """Where each column lies in the index."""
+        if self._table is not None:
+            return self._table[columns].astype(np.int64)
+        slots = np.searchsorted(self._used, columns)
+        return np.where(self._used[slots] == columns, slots, len(self._used) - 1)
+
     def _split(self, X: Any, slots: np.ndarray) -> tuple[np.ndarray, tuple]:
         """The common columns; and starts, columns, values and sizes, with those columns at 0."""
-        places, owners = self._places[slots], np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-        common, dense = places >= 0, np.zeros((X.shape[0], self._n_dense))
-        dense[owners[common], places[common]] = X.data[common]
-        values = np.where(common, 0.0, X.data)
-        with np.errstate(over="ignore"):
-            scaled = values * self._scale
-            terms = np.abs(scaled) if self._manhattan else scaled**2 / 2
-        sizes = np.bincount(owners, terms, X.shape[0]).astype(float)
-        return dense, (X.indptr.astype(np.int64), X.indices.astype(np.int64), values, sizes)
+        dense, sizes = np.zeros((X.shape[0], self._n_dense)), np.zeros(X.shape[0])
+        rest = X.indptr.astype(np.int64), X.indices.astype(np.int64), X.data.copy(), sizes
+        _move_common(rest, self._places[slots], self._scale, self._manhattan, dense)
+        return dense, rest
 
 
 def _canonical(X: Any) -> Any:
@@ -79,6 +98,19 @@ def _canonical(X: Any) -> Any:
 
 
 @kernel
+def _move_common(
+    rows: tuple, places: np.ndarray, scale: float, manhattan: bool, dense: np.ndarray
+) -> None:
+    starts, _, values, sizes = rows
+    for i in range(len(dense)):
+        for entry in range(starts[i], starts[i + 1]):
+            if places[entry] >= 0:
+                dense[i, places[entry]], values[entry] = values[entry], 0.0
+            value = values[entry] * scale
+            sizes[i] += abs(value) if manhattan else value * value / 2
+
+
+@kernel
 def _distances(
     queries: tuple,
     slots: np.ndarray,
@@ -88,26 +120,31 @@ def _distances(
     manhattan: bool,
     out: np.ndarray,
 ) -> None:
+    """To as many of the last rows as ``out`` has columns."""
     firsts, members, weights = index
     starts, _, values, query_sizes = queries
-    sizes = rows[3]
-    shared = np.empty(len(sizes))
+    first, every = len(rows[3]) - out.shape[1], np.zeros(len(rows[3]))
+    sizes, shared = rows[3][first:], every[first:]
     for i in range(len(out)):
-        for j in range(len(sizes)):
-            shared[j] = 0
         for entry in range(starts[i], starts[i + 1]):
             a, slot = values[entry] * scale, slots[entry]
-            for p in range(np.uint64(firsts[slot]), np.uint64(firsts[slot + 1])):
-                b = weights[p]
-                shared[members[p]] += abs(a) + abs(b) - abs(a - b) if manhattan else a * b
-        size, doubtful = query_sizes[i], False
+            for place in range(firsts[slot + 1] - 1, firsts[slot] - 1, -1):
+                row, b = members[np.uint64(place)], weights[np.uint64(place)]  # no wrap-around
+                if row < first:
+                    break
+                every[row] += abs(a) + abs(b) - abs(a - b) if manhattan else a * b
+        size, doubtful = query_sizes[i], 0
         for j in range(len(sizes)):
-            out[i, j] = shared[j] - (size + sizes[j])
-            doubtful |= not shared[j] <= (1 - _NEAR) * (size + sizes[j]) < np.inf
-        if doubtful:
-            for j in range(len(sizes)):
-                if not shared[j] <= (1 - _NEAR) * (size + sizes[j]) < np.inf:
-                    out[i, j] = -_exact(queries, i, rows, j, scale, manhattan)
+            total = size + sizes[j]
+            sure = (shared[j] <= (1 - _NEAR) * total) & (total < np.inf)
+            out[i, j], shared[j] = shared[j] - total if sure else 1.0, 0.0
+            doubtful += not sure
+        j = 0
+        while doubtful:
+            if out[i, j] > 0:
+                out[i, j] = -_exact(queries, i, rows, first + j, scale, manhattan)
+                doubtful -= 1
+            j += 1
 
 
 @kernel

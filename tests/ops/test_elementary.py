@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from repro.ops._elementary import COS_RANGE, EXP_RANGE, cos, exp2_decay, exp_decay, logistic
+from repro.ops._elementary import COS_RANGE, EXP_RANGE, cos, exp2_decay, exp_decay, log, logistic
 
 
 @numba.njit
@@ -33,6 +33,13 @@ def test_stated_errors(bits, error, logistic_error):
     np.testing.assert_allclose(
         evaluate(angles)[1], np.cos(angles.astype(float)), rtol=0, atol=error
     )
+
+
+@pytest.mark.parametrize(("bits", "error"), [(32, 4e-7), (64, 1e-15)])
+def test_stated_error_of_the_logarithm(bits, error):
+    x = np.exp(np.linspace(-4, 4, 100_000) ** 3).astype(f"float{bits}")
+    found = numba.vectorize(f"float{bits}(float{bits})")(lambda x: log(x))(x)
+    np.testing.assert_allclose(found, np.log(x.astype(float)), rtol=error)
 
 
 def test_far_arguments_give_their_limits():

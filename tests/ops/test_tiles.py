@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 from repro.ops import kdml_loss_grad
 from repro.ops._fourier import FourierColumns
+from repro.ops._gradients import exponential_gradients
 from repro.ops._gram import ExponentialColumns, LaplacianColumns, RbfColumns
 from repro.ops._neighbors import search
 from repro.ops._squares import Squares
@@ -68,6 +69,15 @@ def test_kernels_match_their_twins(kind, dtype):
         assert (gram.diagonal() == 1).all()
 
 
+@pytest.mark.parametrize("d", [70, 400])
+def test_a_gram_matrix_is_mirrored_across_its_chunks(d):
+    X = normal(1100, d, dtype=np.float32)
+    columns = RbfColumns(X, 1 / d, np.float32)
+    gram = columns.square(2)
+    assert np.array_equal(gram, gram.T)
+    assert_close(gram[::7], twin(RbfColumns, X[::7], X, 1 / d), np.float32)
+
+
 @pytest.mark.usefixtures("shape")
 @both_types
 def test_fourier_features_match_their_twin(dtype):
@@ -83,7 +93,7 @@ def test_fourier_features_match_their_twin(dtype):
 @pytest.mark.usefixtures("shape")
 @both_types
 def test_the_pair_loss_matches_its_twin(dtype):
-    for n, size in (2, 1), (37, 3), (601, 21), (45, 400):
+    for n, size in (2, 1), (37, 3), (601, 21), (499, 130), (45, 400):
         Z, y = normal(n, size, dtype=dtype) / dtype(size**0.5), np.arange(n) % 5 // 2
         loss, gradient = kdml_loss_grad(Z, y, 1.0)
         expected, slopes = twins.kdml_loss_grad(Z, y, 1.0)
@@ -138,7 +148,7 @@ def test_float64_rows_are_centred_before_they_lose_digits(kind):
 @both_types
 @every_kernel
 def test_sparse_rows_match_their_twin(kind, dtype):
-    X, Y, coef = table(45, 0).tolil(), table(203, 1), normal(203, 2) / 203
+    X, Y, coef = table(45, 0).tolil(), table(403, 1), normal(403, 2) / 403
     X[0], X[1], X[2] = Y[0], Y[1] * (1 + 1e-12), 0
     X = X.tocsr()
     columns, expected = kind(Y, 0.3, dtype), twin(kind, X, Y, 0.3)
@@ -146,6 +156,21 @@ def test_sparse_rows_match_their_twin(kind, dtype):
         assert_close(columns(rows, 1), expected, dtype)
     assert_close(columns.times(X, coef, 1), expected @ coef, dtype)
     assert_close(columns.square(1), twin(kind, Y, Y, 0.3), dtype)
+
+
+@both_types
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_regressions_gradients_match_their_twin(dtype, form, mixed):
+    X, coef = normal(613, 5), normal(613, 3)
+    X[1], X[2] = X[0], 1e3
+    mixes = normal(2, 613, 3) if mixed else np.tile(np.eye(3)[:, None], (613, 1))
+    distances = cdist(X, X)
+    slopes = np.exp(-distances) / np.where(distances > 0, distances, np.inf)
+    expected = np.einsum("mij,ijk->mik", mixes @ coef.T * slopes, X - X[:, None])
+    gram = np.exp(-distances).astype(dtype)
+    found = exponential_gradients(gram, coef, mixes if mixed else None, form(X), 2)
+    assert_close(found, expected, dtype, np.abs(expected).max())
 
 
 def test_sparse_rows_may_be_unsorted_repeated_empty_or_very_wide():

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 
 def rbf_gram(X, Y, gamma):
@@ -23,3 +23,17 @@ def kdml_loss_grad(Z, y, threshold=0.0):
     slopes = weights * signs * expit(margins)
     gradient = np.array([4 * row @ (z - Z) for row, z in zip(slopes, Z, strict=True)])
     return np.sum(weights * np.logaddexp(0, margins)), gradient
+
+
+def ranking_loss(Z, pairs, candidates, weights):
+    Z, known = Z.astype(float), {frozenset(pair) for pair in pairs.tolist()}
+    loss, gradient = 0.0, np.zeros(Z.shape)
+    for (query, match), weight in zip(pairs.tolist(), weights / weights.sum(), strict=True):
+        rivals = [c for c in candidates.tolist() if c != query and {query, c} not in known]
+        differences = Z[query] - Z[[match, *rivals]]
+        logits = -(differences**2).sum(axis=1)
+        loss += weight * np.logaddexp.reduce(logits - logits[0])
+        slopes = weight * (np.eye(1, len(logits))[0] - softmax(logits))
+        gradient[query] += 2 * slopes @ differences
+        gradient[[match, *rivals]] -= 2 * slopes[:, None] * differences
+    return loss, gradient

@@ -1,17 +1,22 @@
 """KDML's loss over all pairs of rows, tile by tile."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from repro.ops._arrays import as_floats, as_number, centered, robust_center
-from repro.ops._elementary import logistic
+from repro.ops._elementary import logistic, summed_logistic
 from repro.ops._jit import kernel
 from repro.ops._labels import classes_and_codes
-from repro.ops._threads import TILE, blocks, ordered_map
+from repro.ops._threads import ordered_map, upper_tiles
+from repro.ops._tiles.columns import FEW_OUTPUTS
 from repro.ops._tiles.lanes import where
 from repro.ops._tiles.product import Operand, new_panels, run, unpacked
-from repro.ops._tiles.tile import Tile
+from repro.ops._tiles.tile import Tile, Values
+
+_TILE = 480
 
 
 def kdml_loss_grad(
@@ -107,60 +112,80 @@ def threshold_loss(
             (masses / unit).astype(Z.dtype),
             (weights[0] * unit**2, weights[1] * unit**2),
         )
-    Z, norms = centered(Z, robust_center(Z), n_jobs=n_jobs)
-    dense, tangent = np.unique(codes, return_inverse=True)[1], float(expit(-threshold))
-    each = np.ones(len(Z)) if masses is None else masses.astype(float)
+    order = np.argsort(codes, kind="stable")  # so that most tiles have no similar pair
+    Z, norms = centered(Z[order], robust_center(Z), n_jobs=n_jobs)
+    dense, tangent = np.unique(codes[order], return_inverse=True)[1], float(expit(-threshold))
+    each = np.ones(len(Z)) if masses is None else masses[order].astype(float)
     least = float(np.logaddexp(0, -threshold))
     total, gradient = _within_classes(
         Z, dense, each, np.bincount(dense, each), weights[0] * tangent
     )
     rows = Operand(Z, np.stack([norms / 2, dense, each, np.arange(len(Z))], 1, dtype=Z.dtype))
     extended = np.hstack([Z, np.ones((len(Z), 1), Z.dtype)])  # so products give sums of slopes too
-    numbers = *weights, threshold, least, tangent
+    step = _unweighted if masses is None else _weighted
+    sweep = partial(run, step, rows, rows, numbers=(*weights, threshold, least, tangent))
 
-    def visit(tile: tuple[slice, slice]) -> tuple[float, np.ndarray, np.ndarray | None]:
+    def visit(tile: tuple[slice, slice]) -> tuple[float, list[np.ndarray]]:
+        """The loss, and what pulls on the right rows and on the left ones."""
         left, right = tile
-        size = left.stop - left.start, right.stop - right.start
-        slopes = None if left == right else np.empty(size, Z.dtype)
-        pulled = new_panels(size[1], extended.shape[1], Z.dtype)
-        loss = run(
-            _slopes, rows, rows, left, right,
-            numbers=numbers, out=slopes, per_row=extended[left], results=pulled,
-        )  # fmt: skip
-        if slopes is None:  # the tile holds each pair twice
-            return loss / 2, pulled, None
-        return loss, pulled, slopes @ extended[right]
+        slopes = np.empty((left.stop - left.start, right.stop - right.start), Z.dtype)
+        if Z.shape[1] > FEW_OUTPUTS:
+            loss, pulled = sweep(left, right, out=slopes), slopes.T @ extended[left]
+        else:
+            panels = new_panels(slopes.shape[1], extended.shape[1], Z.dtype)
+            out = None if left == right else slopes
+            loss = sweep(left, right, out=out, per_row=extended[left], results=panels)
+            pulled = np.ascontiguousarray(unpacked(panels, slopes.shape[1]))
+        if left == right:  # the tile holds each pair twice
+            return loss / 2, [pulled]
+        return loss, [pulled, slopes @ extended[right]]
 
-    # The tiles of one block of right rows follow each other, and end on the diagonal.
-    cuts, slope, waiting = blocks(len(Z), TILE), -similar * tangent, None
-    tiles = [(left, right) for i, right in enumerate(cuts) for left in cuts[: i + 1]]
-    for (left, _), part in zip(tiles, ordered_map(visit, tiles, n_jobs), strict=True):
-        loss, panels, pulled = part
+    tiles, slope = upper_tiles(len(Z), _TILE), -similar * tangent
+    for tile, (loss, parts) in zip(tiles, ordered_map(visit, tiles, n_jobs), strict=True):
         total += loss
-        waiting = panels if waiting is None else np.add(waiting, panels, out=waiting)
-        if pulled is None:
-            pulled, waiting = np.ascontiguousarray(unpacked(waiting, len(Z[left]))), None
-        slope -= _accumulate(gradient[left], Z[left], pulled) / 2
-    return float(total + similar * least), gradient, slope
+        for cut, pulled in zip(tile[::-1], parts, strict=False):
+            slope -= _accumulate(gradient[cut], Z[cut], pulled) / 2
+    Z[order] = gradient  # the centred copy is no longer needed
+    return float(total + similar * least), Z, slope
 
 
-def _slopes(tile: Tile) -> None:
-    """The loss and ``c_ij``. A row's facts are ``½‖z‖²``, its class, its mass and its index."""
-    similar, dissimilar, threshold, least, tangent = map(tile.number, range(5))
-    costs, slopes = [], []
-    for half, code, mass, index in zip(
-        tile.product(), *map(tile.left_fact, (1, 2, 3)), strict=True
-    ):
-        same, distance = code.equals(tile.right_fact(1)), half + half
-        sign = where(same, half.filled(0.0), -0.0)  # adding its bits is quicker than a choice
-        cost, slope = logistic((distance - threshold).add_bits(sign, 0))
-        masses = where(index.equals(tile.right_fact(3)), 0, mass * tile.right_fact(2))
-        weight = where(same, similar, dissimilar) * masses
-        costs.append(weight * (cost - where(same, least + tangent * distance, 0)))
-        slopes.append((weight * (slope - where(same, tangent, 0))).add_bits(sign, 0))
-    tile.add_up(costs)
+def _weighted(tile: Tile) -> None:
+    slopes = _any_pairs(tile, tile.product())
     tile.multiply(slopes)
     tile.store(slopes)
+
+
+def _unweighted(tile: Tile) -> None:
+    halves, (first, *_, last), code = tile.product(), tile.left_fact(1), tile.right_fact(1)
+    slopes = tile.either(
+        (first <= code) & (code <= last),
+        partial(_any_pairs, tile, halves),
+        partial(_dissimilar_pairs, tile, halves),
+    )
+    tile.multiply(slopes)
+    tile.store(slopes)
+
+
+def _dissimilar_pairs(tile: Tile, halves: Values) -> Values:
+    weight, threshold = tile.number(1), tile.number(2)
+    cost, slopes = summed_logistic([threshold - (half + half) for half in halves])
+    tile.add_up([weight * cost])
+    return [-weight * slope for slope in slopes]
+
+
+def _any_pairs(tile: Tile, halves: Values) -> Values:
+    """Add up the loss, and return ``c_ij``. The facts are ``½‖z‖²``, class, mass and index."""
+    similar, dissimilar, threshold, least, tangent = map(tile.number, range(5))
+    costs, slopes = [], []
+    for half, code, mass, index in zip(halves, *map(tile.left_fact, (1, 2, 3)), strict=True):
+        same, distance = code.equals(tile.right_fact(1)), half + half
+        cost, slope = logistic(where(same, distance - threshold, threshold - distance))
+        masses = where(index.equals(tile.right_fact(3)), 0, mass * tile.right_fact(2))
+        weight = where(same, similar, dissimilar) * masses
+        costs.append(weight * where(same, cost - (least + tangent * distance), cost))
+        slopes.append(weight * where(same, slope - tangent, -slope))
+    tile.add_up(costs)
+    return slopes
 
 
 @kernel

@@ -21,7 +21,7 @@ FEW = 8  # rows, below which they would leave most lanes empty
 _TASK_WORK = 1.2e8  # multiplications: about four milliseconds
 _TASK_VALUES = 2**22
 _SUMMED = 10 * ALIGNED  # columns at a time, since a long running sum loses digits
-_MANY_OUTPUTS = 256  # above which BLAS multiplies by the coefficients
+FEW_OUTPUTS = 128  # above which BLAS multiplies by the coefficients
 
 
 class Columns:
@@ -72,12 +72,12 @@ class Columns:
             raise ValueError(f"the rows have {X.shape[1]} columns, not {self._n_inputs}")
         return self._chunks(X.shape[0] if self.width else 0)
 
-    def _chunks(self, n: int) -> list[slice]:
+    def _chunks(self, n: int, size: float | None = None) -> list[slice]:
         """Near-equal chunks, each worth a thread's while. BLAS runs best on tall ones."""
-        width, depth = max(1, self.width), self._depth()
-        size = 10 * ALIGNED if depth > WIDE else 2 * ALIGNED
-        size = max(size, _TASK_WORK / (width * (depth + 48)))
-        size = min(size, max(ALIGNED, _TASK_VALUES / max(width, depth)))
+        if size is None:
+            width, depth = max(1, self.width), self._depth()
+            size = max(ALIGNED * (10 if depth > WIDE else 2), _TASK_WORK / (width * (depth + 48)))
+            size = min(size, max(ALIGNED, _TASK_VALUES / max(width, depth)))
         count = 2 * round(n / size / 2) or 1  # even, so that two threads share them fairly
         step = ALIGNED * -(-n // (ALIGNED * count))
         return [slice(start, min(start + step, n)) for start in range(0, n, step or 1)]
@@ -103,4 +103,4 @@ def tiled_times(
 
 
 def suits_tiles(X: Rows, coef: np.ndarray) -> bool:
-    return X.shape[0] >= FEW and 0 < coef.shape[1] <= _MANY_OUTPUTS
+    return X.shape[0] >= FEW and 0 < coef.shape[1] <= FEW_OUTPUTS

@@ -9,6 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
+MANTISSA = {32: 23, 64: 52}
 # Without "reassoc", which would undo the polynomials' rounding trick and split constants.
 _FLAGS = ("contract",)
 
@@ -46,6 +47,9 @@ class Lanes:
     def __or__(self, other: "Lanes") -> "Lanes":
         return Lanes(self.builder, self.builder.or_(self.code, other.code))
 
+    def __and__(self, other: "Lanes") -> "Lanes":
+        return Lanes(self.builder, self.builder.and_(self.code, other.code))
+
     def __neg__(self) -> "Lanes":
         return Lanes(self.builder, self.builder.fneg(self.code))
 
@@ -67,19 +71,27 @@ class Lanes:
 
     def add_bits(self, other: "Lanes", shift: int) -> "Lanes":
         """Add ``other``'s bits, shifted left, to these floats' bits: to the exponent or sign."""
-        builder, kind, integers = self.builder, self.code.type, ir.IntType(self.bits)
-        if isinstance(kind, ir.VectorType):
-            integers = ir.VectorType(integers, kind.count)
+        builder, kind, integers = self.builder, self.code.type, self._integers()
         moved = builder.shl(builder.bitcast(other.code, integers), _constant(integers, shift))
         total = builder.add(builder.bitcast(self.code, integers), moved)
         return Lanes(builder, builder.bitcast(total, kind))
 
-    def filled(self, value: float) -> "Lanes":
-        return Lanes(self.builder, self.like(value))
+    def split_exponent(self, least: float) -> tuple["Lanes", "Lanes"]:
+        """m and k with ``m·2**k`` equal to these positive floats, and ``least ≤ m < 2·least``."""
+        builder, kind, integers = self.builder, self.code.type, self._integers()
+        bits, lowest = (builder.bitcast(self.like(each), integers) for each in (self, least))
+        shift = _constant(integers, MANTISSA[self.bits])
+        k = builder.ashr(builder.sub(bits, lowest), shift)
+        m = builder.bitcast(builder.sub(bits, builder.shl(k, shift)), kind)
+        return Lanes(builder, m), Lanes(builder, builder.sitofp(k, kind))
 
     def like(self, other: Any) -> Any:
         """The code of other lanes, or of a number in the type of these."""
         return other.code if isinstance(other, Lanes) else _constant(self.code.type, float(other))
+
+    def _integers(self) -> Any:
+        kind, integer = self.code.type, ir.IntType(self.bits)
+        return ir.VectorType(integer, kind.count) if isinstance(kind, ir.VectorType) else integer
 
     def _call(self, name: str) -> "Lanes":
         kind = self.code.type

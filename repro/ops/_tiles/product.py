@@ -17,6 +17,7 @@ from repro.ops._tiles.tile import Arrays, Matrix, Tile
 Step = Callable[[Tile], None]
 
 WIDE = 384  # columns, above which BLAS multiplies and the tiles only take the last step
+_WIDE_ROW = 48  # the same for a single left row, which a tile would repeat
 ALIGNED = 96  # rows: a multiple of every shape's height and width
 _CACHED_BYTES = 160_000  # of panels
 _NUMBERS = 5
@@ -34,7 +35,8 @@ SHAPES = {
     "avx2": Shape(6, 2 * 32),  # 16 of 32
     "neon": Shape(6, 4 * 16),  # 32 of 16
 }
-SHAPE = SHAPES["neon" if not _X86 else "avx512" if get_host_cpu_features()["avx512f"] else "avx2"]
+_AVX512 = _X86 and get_host_cpu_features().get("avx512f", False)
+SHAPE = SHAPES["avx512" if _AVX512 else "avx2" if _X86 else "neon"]
 
 
 class Operand:
@@ -46,6 +48,12 @@ class Operand:
         self.values, self.facts = values, facts
         self.raw = facts if raw is None else raw
         self._panels: dict[tuple[int, int], np.ndarray] = {}
+
+    @classmethod
+    def bare(cls, firsts: np.ndarray) -> "Operand":
+        """Rows with one fact and no columns, for a step on products that are given."""
+        facts = firsts.reshape(-1, 1)
+        return cls(facts[:, :0], facts)
 
     def __len__(self) -> int:
         return len(self.facts)
@@ -108,33 +116,40 @@ def run(
     """
     dtype, values = left.facts.dtype, left.values[rows]
     width, (first, stop, _) = panel_width(dtype), columns.indices(len(right))
+    if not len(values) or first >= stop:
+        return 0.0
     assert first % width == 0
     assert values.shape[1] == right.values.shape[1]
-    if multiplies and given is None and values.shape[1] > WIDE:
+    if multiplies and given is None and values.shape[1] > (WIDE if len(values) > 1 else _WIDE_ROW):
         given, values = np.matmul(values, right.values[columns].T, out=out), values[:, :0]
+    elif values.strides[1] != dtype.itemsize:
+        values = np.ascontiguousarray(values)
     panels = right.panels(values.shape[1])[first // width : -(-stop // width)]
     assert all(each is None or each.shape == (len(values), stop - first) for each in (given, out))
     assert per_row is None or len(per_row) == len(values)
-    depth = panels.shape[1]
     if results is not None and results.ndim == 3:
         assert results.shape[::2] == panels.shape[::2]
-        depth += results.shape[1]
+        results = results.reshape(len(results), -1)
+        panel_bytes = results[:1].nbytes + panels[:1].nbytes
+    else:
+        panel_bytes = panels[:1].nbytes
     arrays = Arrays(
-        np.ascontiguousarray(values), left.facts[rows], panels, left.raw[rows], right.raw[columns],
-        given, out, per_row, results,
+        values, left.facts[rows], panels.reshape(len(panels), -1), left.raw[rows],
+        right.raw[columns], given, out, per_row, results,
     )  # fmt: skip
-    block = width * max(1, _CACHED_BYTES // (depth * SHAPE.row_bytes))
-    numbers = (*map(float, numbers), *[0.0] * (_NUMBERS - len(numbers)))
-    matrices = tuple(_as_matrix(each, dtype) for each in arrays)
+    absent = np.empty((0, 0), dtype)
+    matrices = tuple([absent if each is None else each for each in arrays])
+    for each in matrices:  # the compiled code trusts them
+        assert each.dtype == dtype
+        assert each.strides[1] == dtype.itemsize or each.shape[1] < 2 or each is absent
+    numbers = (*numbers, *[0.0] * (_NUMBERS - len(numbers)))
+    block = width * max(1, _CACHED_BYTES // panel_bytes)
     return _compiled(step, dtype, SHAPE)(matrices, numbers, block)
 
 
-def _as_matrix(array: np.ndarray | None, dtype: np.dtype) -> np.ndarray:
-    if array is None or not len(array):
-        return np.empty((0, 0), dtype)
-    assert array.dtype == dtype
-    assert array.shape[-1] < 2 or array.strides[-1] == dtype.itemsize
-    return array.reshape(len(array), -1) if array.ndim == 3 else array
+def plain(tile: Tile) -> None:
+    """The step that only stores the product."""
+    tile.store(tile.product())
 
 
 @cache

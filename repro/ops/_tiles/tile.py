@@ -130,6 +130,19 @@ class Tile:
             result.set(self._reloaded())
         return result.get()
 
+    def either(
+        self, unusual: Lanes, general: Callable[[], Values], quick: Callable[[], Values]
+    ) -> Values:
+        """The quick values, unless the tile is ragged or some lane is unusual."""
+        builder, values = self._builder, _Variable([self._broadcast(self._real(0))] * self._height)
+        whole = builder.and_(self._whole(), builder.not_(self._repeats()))
+        usual = builder.and_(whole, builder.icmp_unsigned("==", self._bits(unusual), _INDEX(0)))
+        with builder.if_else(usual) as branches:
+            for branch, find in zip(branches, (quick, general), strict=True):
+                with branch:
+                    values.set(find())
+        return values.get()
+
     # What a step can make of its values
 
     def store(self, values: Values) -> None:
@@ -249,10 +262,13 @@ class Tile:
 
     def _without_repeats(self, values: Values) -> Values:
         builder, result = self._builder, _Variable(values)
-        with builder.if_then(builder.icmp_signed("<", self._n_rows, _INDEX(self._height)), False):
-            real = (builder.icmp_signed(">", self._n_rows, _INDEX(i)) for i in range(self._height))
+        with builder.if_then(self._repeats(), False):
+            real = (builder.icmp_signed(">", self._n_rows, _INDEX(i)) for i in range(len(values)))
             result.set([where(Lanes(builder, r), x, 0) for r, x in zip(real, values, strict=True)])
         return result.get()
+
+    def _repeats(self) -> Any:
+        return self._builder.icmp_signed("<", self._n_rows, _INDEX(self._height))
 
     def _whole(self) -> Any:
         return self._builder.icmp_signed("==", self._n_lanes, _INDEX(self._width))

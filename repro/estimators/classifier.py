@@ -100,9 +100,7 @@ class KDMLClassifier(ClassifierMixin, Predictor):
         self : object
             The fitted model.
         """
-        rule = LabelRule if _has_several_labels(y) else ClassRule
-        labels, classes = self._fit(X, y, groups, sample_weight, rule)
-        self.classes_ = np.arange(labels.shape[1]) if classes is None else classes
+        self._fit(X, y, groups, sample_weight)
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -212,6 +210,12 @@ class KDMLClassifier(ClassifierMixin, Predictor):
         self._add(rule, rows, codes, weights)
         self.classes_ = classes
         return self
+
+    def _rule_for(self, y: Any) -> Any:
+        return LabelRule if _has_several_labels(y) else ClassRule
+
+    def _keep_outputs(self, labels: np.ndarray, classes: np.ndarray | None) -> None:
+        self.classes_ = np.arange(labels.shape[1]) if classes is None else classes
 
     @property
     def _n_outputs(self) -> int:

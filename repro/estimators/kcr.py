@@ -13,8 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
-from repro.core.answers.scaling import unit_free
-from repro.core.features.copies import copy_groups
+from repro.core.features.copies import copy_groups, repeat_by_chance
 from repro.core.features.inputs import UNMAPPED, InputMap
 from repro.core.features.kernels import OF_DISTANCES, Kernel, Matrix, dense, resolve_kernel
 from repro.core.features.maps import (
@@ -27,6 +26,7 @@ from repro.core.features.maps import (
     uses_input,
     working_dtype,
 )
+from repro.core.features.scaling import unit_free
 from repro.core.kcr.lowrank import Start, solve_lowrank
 from repro.core.kcr.probabilities import LeftOut
 from repro.core.kcr.problem import Problem, Solution
@@ -264,8 +264,10 @@ class KCR(ClassifierMixin, KernelEmbedding):
         embedding = self._embed(rows)
         signs = column_signs(rows, embedding)
         self.coefficients_, self.embedding_ = self.coefficients_ * signs, embedding * signs
+        independent = repeat_by_chance(rows, copies, codes, np.ones(len(codes)))
+        leaders = np.arange(len(codes)) if independent else copies
         with blas_threads(1):
-            self.left_out_ = LeftOut.fit(problem, self.embedding_, sample, copies)
+            self.left_out_ = LeftOut.fit(problem, self.embedding_, sample, leaders)
         cause = f"alpha={self.alpha_:.3g} outweighs the loss; lower alpha, or change the kernel"
         if len(sample) < 3:
             cause = "the sample lacks a similar or a dissimilar pair; raise max_samples"

@@ -65,6 +65,33 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         rows = self._check_new(X)
         return self.metric_._embed(rows).astype(rows.dtype, copy=False)
 
+    def fit_transform(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """Fit, and give each row the place that it would have had if it had been held out.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_columns)
+            As in ``fit``.
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+            As in ``fit``.
+        groups : array-like of shape (n_rows,) or None, default=None
+            As in ``fit``.
+        sample_weight : array-like of shape (n_rows,) or None, default=None
+            As in ``fit``.
+
+        Returns
+        -------
+        Z : ndarray of shape (n_rows, n_components)
+            For a learner that follows, or for a picture. To search the rows, use ``embedding_``.
+        """
+        return self._fit(X, y, groups, sample_weight, place=True)
+
     def kneighbors(self, X: ArrayLike, n_neighbors: int = 5, return_distance: bool = True) -> Any:
         """The known rows that lie nearest to each row in the embedding, nearest first.
 
@@ -105,15 +132,25 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """The metric's."""
         return self.metric_.feature_importances_
 
-    def _fit(self, X: ArrayLike, y: Any, groups: Any, weights: Any, rule: Any) -> tuple:
-        """Returns the labels as they were read, and their classes if they have such."""
+    def _rule_for(self, y: Any) -> Any:
+        raise NotImplementedError
+
+    def _keep_outputs(self, labels: np.ndarray, classes: np.ndarray | None) -> None:
+        raise NotImplementedError
+
+    def _fit(self, X: ArrayLike, y: Any, groups: Any, weights: Any, place: bool = False) -> Any:
+        """With ``place``, it returns each row's held-out place."""
+        rule, places = self._rule_for(y), None
         self._check_settings()
         refuse_text(self, X)
         rows = _canonical(validate_data(self, X, ensure_min_samples=2, **_ROWS))
         labels, metric = read_labels(self, y, rule.kind)[0], self._new_metric(rule.kind)
         given = _precomputed(metric)
         training, classes = labelled_training(rows, labels, rule.kind, groups, weights, given)
-        folds = metric._fit_and_hold_out(rows, labels, groups, weights)
+        if place:
+            folds, places = metric._fit_and_place(rows, labels, groups, weights)
+        else:
+            folds = metric._fit_and_hold_out(rows, labels, groups, weights)
 
         present, rng, n_jobs = training.rows, metric._generator(), metric.n_jobs
         rows = rows if len(present) == len(labels) else rows[present]
@@ -126,13 +163,14 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             if folds:
                 tried = [trials.of_fold(known, each, present, rng, n_jobs) for each in folds]
             else:
-                leaders = training.leaders(np.arange(len(Z)))
+                leaders = training.leaders()
                 tried = trials.stand_ins(known, leaders, rule.classes_of(known.labels), rng, n_jobs)
             self.rule_, scores = rule.fit(known, tried, unseen=bool(folds))
         self.held_out_score_, self.baseline_score_ = scores if folds else (None, None)
         self.metric_, self.n_components_ = metric, metric.n_components_
         self.embedding_, self.indices_, self.n_samples_seen_ = Z, present, len(labels)
-        return labels, classes
+        self._keep_outputs(labels, classes)
+        return places
 
     def _new_metric(self, kind: str) -> KDML:
         metric = KDML() if self.metric is None else clone(self.metric)

@@ -1,7 +1,7 @@
 """A regressor on a learned metric."""
 
 import math
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -90,8 +90,7 @@ class KDMLRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         self : object
             The fitted model.
         """
-        values, _ = self._fit(X, y, groups, sample_weight, ValueRule)
-        self.output_shape_ = values.shape[1:]
+        self._fit(X, y, groups, sample_weight)
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -133,6 +132,12 @@ class KDMLRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         rows, weights = self._to_add(X, values, sample_weight)
         self._add(self.rule_, rows, values[weights > 0], weights)
         return self
+
+    def _rule_for(self, y: Any) -> Any:
+        return ValueRule
+
+    def _keep_outputs(self, labels: np.ndarray, classes: np.ndarray | None) -> None:
+        self.output_shape_ = labels.shape[1:]
 
     @property
     def _n_outputs(self) -> int:

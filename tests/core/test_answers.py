@@ -10,9 +10,10 @@ from scipy.special import expit, softmax
 from repro.core.answers.calibration import Calibration, _Likelihood
 from repro.core.answers.index import Cells, Index
 from repro.core.answers.known import EMBEDDING, Known, Queries
-from repro.core.answers.scaling import unit_free
-from repro.core.answers.values import _blend, _Neighbours
+from repro.core.answers.neighbours import Neighbours
+from repro.core.answers.values import _blend
 from repro.core.features.kernels import dense
+from repro.core.features.scaling import unit_free
 
 
 @pytest.mark.parametrize("exclusive", [True, False])
@@ -79,7 +80,7 @@ def test_neighbours_share_by_nearness_and_weight_and_equal_rows_all_count():
     rows = Queries(Z, Z, 1)
     known = Known.fit(rows, values, weights, np.random.default_rng(0))
     shares = np.maximum(1 - Z[:, 0] ** 2 / 100.1, 0) * weights
-    means, _ = _Neighbours(known, values)(rows.part(slice(1)), EMBEDDING)
+    means, _ = Neighbours(known, values).means(rows.part(slice(1)), EMBEDDING)
     np.testing.assert_allclose(means[0], shares @ values / shares.sum())
 
 

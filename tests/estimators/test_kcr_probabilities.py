@@ -29,6 +29,14 @@ def test_random_labels_get_even_odds(n, width, copies):
     assert KCR().fit(X, y).predict_proba(rng.normal(size=(200, width))).max(axis=1).mean() < 0.65
 
 
+def test_codes_keep_their_frequencies():
+    X = np.repeat([[0], [1]], 200, axis=0)
+    y = X[:, 0] ^ (np.arange(400) % 10 == 0)
+    np.testing.assert_allclose(
+        KCR().fit(X, y).predict_proba([[0], [1]])[:, 1], [0.1, 0.9], atol=0.02
+    )
+
+
 @pytest.mark.parametrize("rule", RULES)
 def test_confidence_matches_accuracy_under_a_rule_set_after_the_fit(rule, tmp_path):
     model, (X, y) = KCR().fit(*blobs(200, 2.5)), blobs(1000, 2.5, 1)

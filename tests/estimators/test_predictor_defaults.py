@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import sklearn
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 
-from repro import KDML, KDMLClassifier, KDMLRegressor, save
+from repro import KCR, KDML, KDMLClassifier, KDMLRegressor, precision_at_k, save
 from repro.core.answers import index
 
 QUICK = KDML(4, gamma=0.1, threshold=2.0, normalize=False, regularizer=None, max_iter=2)
@@ -34,7 +35,81 @@ def test_too_few_rows_to_calibrate_leave_it_unsure(outputs):
 
 
 def test_few_rows_still_tell_classes_that_lie_apart():
-    assert KDMLClassifier().fit(*blobs(15)).score(*blobs(200, 1)) > 0.8
+    assert KDMLClassifier().fit(*blobs(15, width=2)).score(*blobs(200, 1, width=2)) > 0.8
+
+
+def codes(n, chances, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(len(chances), size=(n, 1))
+    return X, (rng.random(n) < np.take(chances, X[:, 0])).astype(int)
+
+
+@pytest.mark.parametrize("chances", [(0.1, 0.9), (0.2, 0.9, 0.6, 0.05)], ids=len)
+def test_rows_that_repeat_by_chance_keep_their_frequencies(chances):
+    (X, y), asked = codes(200 * len(chances), chances), np.arange(len(chances))[:, None]
+    seen = np.bincount(X[:, 0], y) / np.bincount(X[:, 0])
+    answers = {
+        "classes": KDMLClassifier().fit(X, y).predict_proba(asked)[:, 1],
+        "labels": KDMLClassifier().fit(X, np.column_stack([y, 1 - y])).predict_proba(asked)[:, 0],
+        "values": KDMLRegressor().fit(X, y + np.linspace(-0.01, 0.01, len(y))).predict(asked),
+    }
+    for kind, found in answers.items():
+        np.testing.assert_allclose(found, seen, atol=0.05, err_msg=kind)
+
+
+@pytest.mark.filterwarnings("ignore:the embedding collapsed")
+def test_equal_rows_get_the_commonest_class_and_the_mean():
+    X, y = np.ones((100, 2)), np.repeat(["no", "yes"], [10, 90])
+    for model in KDMLClassifier(), KCR():
+        assert model.fit(X, y).predict(X[:1]).tolist() == ["yes"]
+        np.testing.assert_allclose(model.predict_proba(X[:1]), [[0.1, 0.9]], atol=0.03)
+    np.testing.assert_allclose(KDMLRegressor().fit(X, np.arange(100)).predict(X[:1]), 49.5)
+
+
+def test_duplicated_rows_do_not_vouch_for_each_other():
+    X, y = blobs(260)[0], blobs(60, 1)[1] % 2
+    model = KDMLClassifier().fit(X[:60].repeat(4, axis=0), y.repeat(4))
+    assert model.predict_proba(X[60:]).max(axis=1).mean() < 0.75
+
+
+@pytest.mark.parametrize(
+    ("estimator", "data"),
+    [
+        (KDMLClassifier, blobs(80)),
+        (KDMLRegressor, blobs(80)),
+        (KDMLClassifier, codes(80, (0.2, 0.7, 0.9))),
+    ],
+)
+def test_weights_equal_copies(estimator, data):
+    (X, y), counts = data, np.arange(80) % 4
+    weighted = estimator().fit(X, y, sample_weight=counts)
+    copied = estimator().fit(X.repeat(counts, axis=0), y.repeat(counts))
+    for method in {"predict", "predict_proba", "score_samples"} & set(dir(estimator)):
+        found = (getattr(each, method)(X + 0.1) for each in (weighted, copied))
+        np.testing.assert_allclose(*found, atol=1e-6)
+
+
+def test_a_columns_unit_decides_neither_answers_nor_rejection():
+    (X, y), times = blobs(500), 3e7 * np.random.default_rng(1).random(500)
+    X[400:, 1] += 15
+    found = []
+    for column in 1.7e9 + times, times / 86400:
+        rows = np.column_stack([X, column])
+        model = KDMLClassifier().fit(rows[:200], y[:200])
+        found.append(model.predict_proba(rows[200:400]))
+        rejected = model.score_samples(rows[200:]) < model.rejection_threshold()
+        assert rejected[:200].mean() < 0.15
+        assert rejected[200:].all()
+    np.testing.assert_allclose(*found, atol=1e-3)
+    assert np.mean(found[0].argmax(axis=1) == y[200:400]) > 0.9
+
+
+@pytest.mark.parametrize("estimator", [KDMLClassifier, KDMLRegressor])
+def test_fit_transform_shows_no_classes_in_noise_and_fits_the_same_model(estimator):
+    X, y = blobs(120, width=30)[0], np.arange(120) % 2
+    model = estimator(KDML(regularizer="sfn"))
+    assert precision_at_k(model.fit_transform(X, y), y) < 0.6
+    np.testing.assert_allclose(model.predict(X + 0.1), clone(model).fit(X, y).predict(X + 0.1))
 
 
 def test_the_baseline_is_the_best_constant():

@@ -15,7 +15,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from repro import KDML, KDMLClassifier, KDMLRegressor, load, save
-from repro.core.targets import base
 from repro.models.model_file import read_model, write_model
 
 QUICK = KDML(4, gamma=0.1, threshold=2.0, normalize=False, regularizer=None, max_iter=2)
@@ -41,9 +40,11 @@ def classifier(X=X, y=y, **given):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("estimator", [KDMLClassifier, KDMLRegressor])
-def test_scikit_learn_accepts_them(estimator, monkeypatch):
-    monkeypatch.setattr(base, "MAX_FOLDS", 1)  # for speed
-    results = check_estimator(estimator(QUICK), on_skip=None)
+def test_scikit_learn_accepts_them(estimator):
+    reason = "fit_transform gives held-out places, which transform does not"
+    names = "general", "data_not_an_array"
+    expected = {f"check_transformer_{name}": reason for name in names}
+    results = check_estimator(estimator(QUICK), expected_failed_checks=expected, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 50
 
 
@@ -55,7 +56,8 @@ def test_probabilities_come_near_the_true_ones_for_unbalanced_classes_that_overl
     model = KDMLClassifier().fit(rows[:400], labels[:400])
     found = model.predict_proba(rows[400:])
     assert log_loss(labels[400:], found) < log_loss(labels[400:], true) + 0.075
-    assert model.held_out_score_ == pytest.approx(model.score(rows[400:], labels[400:]), abs=0.05)
+    best = np.argmax(1.5 * rows[:400] + np.log(shares), axis=1) == labels[:400]
+    assert model.held_out_score_ == pytest.approx(best.mean(), abs=0.025)
 
 
 def test_a_class_may_have_several_modes_even_under_a_linear_metric():

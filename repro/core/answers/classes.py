@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy.special import softmax
 from repro.core.answers.calibration import Calibration
 from repro.core.answers.index import Index
 from repro.core.answers.known import EMBEDDING, INPUT, SPACES, Known, Queries
+from repro.core.answers.neighbours import Neighbours, fit_prior_weight, with_equals
 from repro.core.answers.outliers import OutlierScore
 from repro.core.answers.rule import AnswerRule, HeldOutScores
 from repro.core.answers.trials import Trial, pooled
@@ -79,7 +80,7 @@ class ClassRule(AnswerRule):
     probability that the input gives it, and the ``learned`` rule divides what is left.
     """
 
-    _state: ClassVar = ("known", "apart", "outliers", "learned", "plain")
+    _state: ClassVar = ("known", "prior_weight", "apart", "outliers", "learned", "plain")
     kind: ClassVar = "classes"
     apart: np.ndarray  # for each known row
     outliers: OutlierScore
@@ -98,7 +99,7 @@ class ClassRule(AnswerRule):
     def fit(cls, known: Known, trials: Sequence[Trial], unseen: bool) -> tuple[Self, HeldOutScores]:
         """The scores are accuracies. Unless the metric left the rows ``unseen``, it is unsure."""
         sizes = np.log(np.bincount(known.labels, known.weights))
-        labels, weights, draws = pooled(trials)
+        labels, weights, draws, _ = pooled(trials)
         squares = np.full((len(SPACES), len(labels), len(sizes)), np.inf)
         ends, sides = np.cumsum([len(trial.labels) for trial in trials]), []
         for trial, end in zip(trials, ends, strict=True):
@@ -125,23 +126,25 @@ class ClassRule(AnswerRule):
         outcomes = truth[fair], weights[fair], draws[fair].sum()
         found = Calibration.fit(evidence[:, fair], *outcomes, exclusive=True)
         plain = Calibration.fit(evidence[_PLAIN][:, fair], *outcomes, exclusive=True, offsets=False)
-        answers = np.where(np.isnan(truth), -np.inf, found.logits(evidence)).argmax(axis=1)
+        chances = softmax(np.where(np.isnan(truth), -np.inf, found.logits(evidence)), axis=1)
+        prior, chances = fit_prior_weight(trials, chances, partial(_indicators, count=len(sizes)))
+        answers = chances.argmax(axis=1)
 
         learned = Calibration(
             found.slopes[:4], found.offsets + found.slopes[4] * (sizes - sizes.mean())
         )
         if not unseen:
-            # The embedding still orders the classes best, but only the input says how surely.
+            # The embedding gets half the say, but only the input shows how sure to be.
             by_input = np.tensordot(learned.slopes, evidence[:4], 1)
             spreads = [
                 np.average(each.var(1, where=truth >= 0), 0, weights) ** 0.5
                 for each in (by_centre, by_input)
             ]
-            slope = (_UNSURE + spreads[1]) / spreads[0] if spreads[0] > 1e-9 else 0
-            learned = replace(learned, slopes=np.array([slope, 0.0, 0.0, 0.0]))
+            slope = (_UNSURE + spreads[1] / 2) / spreads[0] if spreads[0] > 1e-9 else 0
+            learned = replace(learned, slopes=np.r_[slope, learned.slopes[1:] / 2])
         plain = Calibration(np.maximum(plain.slopes, _LEAST_PLAIN), np.zeros(1))
         right = (np.average(each == labels, weights=weights) for each in (answers, sizes.argmax()))
-        rule = cls(known, np.zeros(len(known), bool), outliers, learned, plain)
+        rule = cls(known, prior, np.zeros(len(known), bool), outliers, learned, plain)
         return rule, HeldOutScores(*map(float, right))
 
     @property
@@ -167,8 +170,11 @@ class ClassRule(AnswerRule):
         logits = np.tile(self.learned.offsets[usual.classes], (len(queries.embedding), 1))
         for kind in np.flatnonzero(self.learned.slopes).tolist():
             logits += self.learned.slopes[kind] * evidence(kind)
+        learned = softmax(logits, axis=1)
+        if self.prior_weight is not None:
+            learned = with_equals(learned, *self._equals.of_equals(queries), self.prior_weight)
         if not apart:
-            return softmax(logits, axis=1)
+            return learned
 
         rest = self.plain.logits(np.array([evidence(kind) for kind in _PLAIN]))
         added = self.plain.logits(
@@ -180,7 +186,7 @@ class ClassRule(AnswerRule):
         shares = softmax(np.hstack([rest, added + sway[:, None]]), axis=1)
         trained, theirs = np.split(shares, [len(usual.classes)], axis=1)
         chances = np.zeros((len(logits), self.n_outputs))
-        chances[:, usual.classes] = softmax(logits, axis=1) * trained.sum(axis=1, keepdims=True)
+        chances[:, usual.classes] = learned * trained.sum(axis=1, keepdims=True)
         chances[:, apart.classes] += theirs
         return chances
 
@@ -227,6 +233,11 @@ class ClassRule(AnswerRule):
         return _Classes(self.known, np.flatnonzero(~self.apart[: self.known.n_fitted]))
 
     @cached_property
+    def _equals(self) -> Neighbours:
+        classes, labels = self._fitted.classes, self.known.labels[: self.known.n_fitted]
+        return Neighbours(self.known, _indicators(np.searchsorted(classes, labels), len(classes)))
+
+    @cached_property
     def _usual(self) -> _Classes:
         if self.apart[self.known.n_fitted :].all():
             return self._fitted
@@ -236,6 +247,10 @@ class ClassRule(AnswerRule):
     def _apart(self) -> _Classes | None:
         rows = np.flatnonzero(self.apart)
         return _Classes(self.known, rows) if len(rows) else None
+
+
+def _indicators(codes: np.ndarray, count: int) -> csr_matrix:
+    return csr_matrix((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), count))
 
 
 def _merged(classes: np.ndarray, labels: np.ndarray) -> tuple[Any, ...]:

@@ -11,10 +11,10 @@ import numpy as np
 from scipy.sparse import csr_matrix, issparse, vstack
 
 from repro.core.answers.index import Cells, Index
-from repro.core.answers.scaling import unit_free
 from repro.core.features.copies import copy_groups
 from repro.core.features.inputs import InputMap
 from repro.core.features.kernels import Matrix, dense
+from repro.core.features.scaling import unit_free
 from repro.ops._threads import blocks
 
 EMBEDDING, INPUT = SPACES = 0, 1

@@ -25,6 +25,7 @@ class AnswerRule:
 
     kind: ClassVar[str]  # as KDML's ``target`` names it
     known: Known
+    prior_weight: float | None  # of an answer, against the rows that equal the query
 
     @staticmethod
     def coded(labels: np.ndarray, classes: np.ndarray | None) -> np.ndarray:

@@ -19,6 +19,7 @@ class Trial(NamedTuple):
     labels: np.ndarray
     weights: np.ndarray
     draws: np.ndarray  # how many independent rows each stands for
+    repeated: np.ndarray  # whether each has an equal among the known rows
 
 
 def of_fold(
@@ -41,8 +42,9 @@ def of_fold(
         asked = asked._replace(inputs=fold.queries)
     theirs = np.ones(len(fold.queries)) if fold.held_out_weights is None else fold.held_out_weights
     # A row with copies on the other side repeats by chance. Other weights say nothing of counts.
-    draws = np.where(weights[held_out] > 0, np.maximum(theirs, 1), 1)
-    return Trial(rest, asked, known.labels[held_out], theirs.astype(float), draws)
+    repeated = np.isin(known.copies[held_out], known.copies[fitted])
+    draws = np.where(repeated, np.maximum(theirs, 1), 1)
+    return Trial(rest, asked, known.labels[held_out], theirs.astype(float), draws, repeated)
 
 
 def stand_ins(
@@ -71,5 +73,5 @@ def stand_ins(
 
 
 def pooled(trials: Sequence[Trial]) -> tuple[np.ndarray, ...]:
-    """The labels, weights and draws of all held-out rows."""
+    """The fields from ``labels`` on, of all held-out rows."""
     return tuple(np.concatenate(each) for each in list(zip(*trials, strict=True))[2:])

@@ -3,60 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.optimize import nnls
-from scipy.sparse import csr_matrix
 from scipy.special import expit, logit
 from sklearn.metrics import r2_score
 
 from repro.core import scoring
 from repro.core.answers.calibration import Calibration
-from repro.core.answers.index import Index
 from repro.core.answers.known import INPUT, SPACES, Known, Queries
+from repro.core.answers.neighbours import Neighbours, fit_prior_weight, with_equals
 from repro.core.answers.outliers import OutlierScore
 from repro.core.answers.rule import AnswerRule, HeldOutScores
 from repro.core.answers.trials import Trial, pooled
 from repro.ops._threads import blocks
 
-_NEIGHBOURS = 10
 _RIDGE = 1e-3  # of the embedding's mean variance
 _DOUBT = 0.02  # keeps the log-odds of a unanimous vote finite
 _MAJORITY = 0.25, 0.75  # of the neighbours: from here to there, added rows take over
 _UNSURE = 0.8  # the log-odds of a label over its absence, by an embedding that is not vouched for
-
-
-class _Neighbours:
-    """Means of ``values`` over the nearest of the first ``len(values)`` known rows.
-
-    Equal rows are one neighbour with their mean value, so that all of them count.
-    """
-
-    def __init__(self, known: Known, values: np.ndarray) -> None:
-        self._known, self._values = known, values
-        self._weights = known.weights[: len(values)].astype(float)
-        self._rows = rows = np.flatnonzero(self._weights)
-        _, first, merged = np.unique(known.copies[rows], return_index=True, return_inverse=True)
-        if len(first) < len(rows):
-            self._rows, places = rows[first], rows[first][merged]
-            sums = csr_matrix((self._weights[rows], (places, rows)), (len(values),) * 2)
-            self._weights = np.bincount(places, self._weights[rows], len(values))
-            self._values = sums @ values / np.where(self._weights, self._weights, 1)[:, None]
-        self._indexes: dict[int, Index] = {}
-
-    def __call__(self, queries: Queries, space: int) -> tuple[np.ndarray, np.ndarray]:
-        """Also the squared distance to the nearest. Shares fall to 0, so that ties are fair."""
-        if space not in self._indexes:
-            self._indexes[space] = self._known.index(space, self._rows, 0 * self._rows)
-        squares, rows = self._indexes[space].nearest(
-            queries.within(space), _NEIGHBOURS + 1, queries.n_jobs
-        )
-        reach = 1.001 * squares[:, -1:] + np.finfo(float).tiny
-        shares = (1 - squares / reach) * self._weights[rows]
-        shares /= shares.sum(axis=1, keepdims=True)
-        means: Any = sum(shares[:, [n]] * self._values[rows[:, n]] for n in range(rows.shape[1]))
-        return means, squares[:, :1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +36,14 @@ class _GuessRule(AnswerRule):
     readout: np.ndarray
     residuals: np.ndarray  # of each added row
 
-    def _learned(self, queries: Queries) -> np.ndarray:
+    def _blended(self, queries: Queries) -> np.ndarray:
         raise NotImplementedError
+
+    def _learned(self, queries: Queries) -> np.ndarray:
+        answers = self._blended(queries)
+        if self.prior_weight is None:
+            return answers
+        return with_equals(answers, *self._fitted.of_equals(queries), self.prior_weight)
 
     def check(self) -> bool:
         known, count = self.known, self.readout.shape[1]
@@ -92,51 +64,54 @@ class _GuessRule(AnswerRule):
         guesses = np.zeros((3, len(queries.embedding), self.readout.shape[1]))
         guesses[0] = queries.embedding @ self.readout[:-1] + self.readout[-1]
         for space in np.flatnonzero(wanted).tolist():
-            guesses[1 + space] = self._fitted(queries, space)[0]
+            guesses[1 + space] = self._fitted.means(queries, space)[0]
         return guesses
 
     def _from_added(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         """The correction of each learned output, and the neighbours' mean of each later one."""
         count = self.readout.shape[1]
-        share, missed, later = np.split(self._all(queries, INPUT)[0], [1, 1 + count], axis=1)
+        share, missed, later = np.split(self._all.means(queries, INPUT)[0], [1, 1 + count], axis=1)
         return np.interp(share, _MAJORITY, (0, 1)) * missed / np.maximum(share, _MAJORITY[0]), later
 
     @cached_property
-    def _fitted(self) -> _Neighbours:
+    def _fitted(self) -> Neighbours:
         labels = self.known.labels[: self.known.n_fitted, : self.readout.shape[1]]
-        return _Neighbours(self.known, labels)
+        return Neighbours(self.known, labels)
 
     @cached_property
-    def _all(self) -> _Neighbours:
+    def _all(self) -> Neighbours:
         added = np.column_stack([np.ones(len(self.residuals)), self.residuals])
         added = np.pad(added, [(self.known.n_fitted, 0), (0, 0)])
         later = self.known.labels[:, self.readout.shape[1] :]
-        return _Neighbours(self.known, np.hstack([added, later]))
+        return Neighbours(self.known, np.hstack([added, later]))
 
 
 @dataclass(frozen=True, eq=False)
 class ValueRule(_GuessRule):
     """A weighted mean of the guesses."""
 
-    _state: ClassVar = ("known", "readout", "residuals", "shares")
+    _state: ClassVar = ("known", "prior_weight", "readout", "residuals", "shares")
     kind: ClassVar = "continuous"
     shares: np.ndarray  # of each guess, for each output
 
     @classmethod
     def fit(cls, known: Known, trials: Sequence[Trial], unseen: bool) -> tuple[Self, HeldOutScores]:
         """The scores are R²."""
-        guesses, (truth, weights, _) = _held_out_guesses(trials)[0], pooled(trials)
+        guesses, (truth, weights, *_) = _held_out_guesses(trials)[0], pooled(trials)
         outputs = zip(guesses.T, truth.T, strict=True)
         shares = np.column_stack([_blend(each.T, wanted, weights) for each, wanted in outputs])
-        answers = np.einsum("ko,kno->no", shares, guesses), 0 * truth + _mean(known)
+        prior, found = fit_prior_weight(
+            trials, np.einsum("ko,kno->no", shares, guesses), np.asarray
+        )
+        answers = found, 0 * truth + _mean(known)
         scores = (float(r2_score(truth, each, sample_weight=weights)) for each in answers)
-        return cls(known, _readout(known), truth[:0], shares), HeldOutScores(*scores)
+        return cls(known, prior, _readout(known), truth[:0], shares), HeldOutScores(*scores)
 
     def answers(self, queries: Queries) -> np.ndarray:
         values = self._learned(queries)
         return values + self._from_added(queries)[0] if len(self.residuals) else values
 
-    def _learned(self, queries: Queries) -> np.ndarray:
+    def _blended(self, queries: Queries) -> np.ndarray:
         guesses = self._guesses(queries, self.shares[1:].sum(axis=1))
         return np.einsum("ko,kno->no", self.shares, guesses)
 
@@ -145,7 +120,15 @@ class ValueRule(_GuessRule):
 class LabelRule(_GuessRule):
     """The guesses are evidence for each label. An added label has only the input's neighbours."""
 
-    _state: ClassVar = ("known", "readout", "residuals", "outliers", "learned", "plain")
+    _state: ClassVar = (
+        "known",
+        "prior_weight",
+        "readout",
+        "residuals",
+        "outliers",
+        "learned",
+        "plain",
+    )
     kind: ClassVar = "multilabel"
     outliers: OutlierScore
     learned: Calibration  # with an offset for each label that the metric was trained on
@@ -158,20 +141,23 @@ class LabelRule(_GuessRule):
     @classmethod
     def fit(cls, known: Known, trials: Sequence[Trial], unseen: bool) -> tuple[Self, HeldOutScores]:
         """The scores are micro-F1. Unless the metric left the rows ``unseen``, it is unsure."""
-        (guesses, squares), (truth, weights, draws) = _held_out_guesses(trials), pooled(trials)
+        (guesses, squares), (truth, weights, draws, _) = _held_out_guesses(trials), pooled(trials)
         guesses[:2] *= unseen
         common, outcomes = _mean(known), (truth.astype(float), weights, draws.sum())
         evidence = _evidence(guesses, common)
         learned = Calibration.fit(evidence, *outcomes, exclusive=False)
         plain = Calibration.fit(evidence[-1:], *outcomes, exclusive=False, offsets=False)
-        answers = learned.logits(evidence) > 0, np.broadcast_to(common > 0.5, truth.shape)
+        prior, chances = fit_prior_weight(trials, expit(learned.logits(evidence)), np.asarray)
+        answers = chances > 0.5, np.broadcast_to(common > 0.5, truth.shape)
         scores = (scoring.of_labels(outcomes[0], each, weights)["micro-f1"] for each in answers)
         if not unseen:
             slopes = np.r_[_UNSURE, learned.slopes[1:]]
             learned = Calibration(slopes, learned.offsets - _UNSURE * common)
         outliers = OutlierScore.fit(trials, squares, cls.classes_of(truth), unseen)
         plain = replace(plain, offsets=plain.offsets[:1])
-        rule = cls(known, _readout(known), np.zeros((0, len(common))), outliers, learned, plain)
+        rule = cls(
+            known, prior, _readout(known), np.zeros((0, len(common))), outliers, learned, plain
+        )
         return rule, HeldOutScores(*np.nan_to_num(list(scores)).tolist())
 
     def answers(self, queries: Queries) -> np.ndarray:
@@ -193,7 +179,9 @@ class LabelRule(_GuessRule):
         return (chances > 0.5).astype(int)
 
     def scores(self, queries: Queries) -> np.ndarray:
-        return self.outliers.scores(np.array([self._all(queries, space)[1] for space in SPACES]))
+        return self.outliers.scores(
+            np.array([self._all.means(queries, space)[1] for space in SPACES])
+        )
 
     def widened(
         self, classes: np.ndarray, labels: np.ndarray
@@ -206,7 +194,7 @@ class LabelRule(_GuessRule):
         known = replace(self.known, labels=np.pad(self.known.labels, [(0, 0), (0, new)]))
         return replace(self, known=known), np.arange(labels.shape[1]), self.coded(labels, None)
 
-    def _learned(self, queries: Queries) -> np.ndarray:
+    def _blended(self, queries: Queries) -> np.ndarray:
         guesses = self._guesses(queries, self.learned.slopes[2:])
         return expit(self.learned.logits(_evidence(guesses, self._common)))
 
@@ -240,8 +228,8 @@ def _held_out_guesses(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:
     """Also the squared distances to the nearest rows."""
     guesses, squares = [], []
     for known, asked, *_ in trials:
-        readout, neighbours = _readout(known), _Neighbours(known, known.labels)
-        means, nearest = zip(*(neighbours(asked, space) for space in SPACES), strict=True)
+        readout, neighbours = _readout(known), Neighbours(known, known.labels)
+        means, nearest = zip(*(neighbours.means(asked, space) for space in SPACES), strict=True)
         guesses.append([asked.embedding @ readout[:-1] + readout[-1], *means])
         squares.append(nearest)
     return np.concatenate(guesses, axis=1), np.concatenate(squares, axis=1)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from repro.core.answers.scaling import unit_free
 from repro.core.auto.concatenation import concatenate
 from repro.core.auto.cost import Cost
 from repro.core.auto.factors import with_factor
@@ -19,6 +18,7 @@ from repro.core.auto.training import Training
 from repro.core.auto.untouched import Untouched, is_wide_and_sparse
 from repro.core.auto.validation import Candidate, Validation
 from repro.core.features.inputs import UNMAPPED
+from repro.core.features.scaling import unit_free
 from repro.core.progress import Advance
 from repro.core.targets.base import SEARCH_ROWS, Fold
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.sparse import issparse
 
-from repro.core.answers.scaling import unit_free
 from repro.core.auto.factors import pooled, screened, two_valued, with_factor
 from repro.core.auto.gradients import gradient_factor
 from repro.core.auto.problem import GAIN, Regressions, usual_kernel
@@ -17,6 +16,7 @@ from repro.core.auto.ridge import ExactRidge
 from repro.core.auto.validation import Sides
 from repro.core.features.inputs import UNMAPPED, InputMap
 from repro.core.features.kernels import Matrix
+from repro.core.features.scaling import unit_free
 
 _ALIKE = 1.5  # columns whose spreads differ by less have one unit already
 _ROUNDS = 8

@@ -27,7 +27,7 @@ def _migrate_rule(rule: dict[str, Any], precomputed: bool, archive: Archive) -> 
     def new(name: str, array: np.ndarray) -> Any:
         return archive.add(f"{place}.{name}", array)
 
-    rule["known"]["class"] = "Known"
+    rule["known"]["class"], rule["prior_weight"] = "Known", None
     unscaled = {"type": "record", "class": "InputMap", "fields": {}}
     known |= {"copies": new("copies", np.arange(count)), "n_fitted": count}
     known |= {"scaling": None if precomputed else unscaled}

@@ -10,7 +10,6 @@ import numpy as np
 
 from repro.core.errors import DataError
 from repro.core.tables.frames import INDEX, by_key, flattened, typed_columns
-from repro.core.tables.frames import frame_table as frame_table
 from repro.core.tables.table import TEXT, Table, check_columns, clean_name
 from repro.files import pieces
 from repro.files.opening import Stream, damage_reported

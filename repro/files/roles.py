@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from repro.core.tables.names import resolve as resolve
 from repro.core.tables.table import ReadOptions
 
 

@@ -22,7 +22,7 @@ from repro.core.tables.table import LISTS, Table, as_text, listing, plain_text, 
 from repro.core.tables.vectors import parse_vector, spread_out, vector_length
 from repro.files.classes import kind_of_labels
 
-MEASURES = {"classes": "accuracy", "multilabel": "micro-F1", "continuous": "R²"}  # by kind
+_KINDS = ("classes", "multilabel", "continuous")
 LABEL_NAMES = ("y", "Y", "label", "labels", "target")
 YES, NO = {"1", "true", "yes", "y", "t", "x"}, {"0", "-1", "false", "no", "n", "f"}
 _SEVERAL = "for several, pass --target multilabel or --target continuous"
@@ -39,7 +39,7 @@ class Target:
 
     def __post_init__(self) -> None:
         texts = all(isinstance(name, str) for name in (*self.columns, *self.names))
-        if self.kind not in MEASURES or not texts:
+        if self.kind not in _KINDS or not texts:
             raise ValueError("its labels are of an unknown kind")
 
     def columns_in(self, table: Table, asked: Sequence[str]) -> list[str]:

@@ -1,10 +1,8 @@
-"""A file of labelled rows, ready to be split and scaled."""
+"""A file of labelled rows, ready to be split and encoded."""
 
 import os
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
-from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -13,12 +11,10 @@ from repro.core.errors import DataError
 from repro.core.relations import Relations
 from repro.core.tables.names import resolve
 from repro.core.tables.table import Table, empty_note, listing
-from repro.core.tables.vectors import lengths_in, spread_out, vector_length
+from repro.core.tables.vectors import lengths_in
 from repro.estimators.table_encoder import TableEncoder
 from repro.files.classes import as_classes
-from repro.files.columns import TRAINING_ADVICE
 from repro.files.label_files import read_rows
-from repro.files.preprocessing import Preprocessing, plan
 from repro.files.relations import read_relations
 from repro.files.roles import Roles
 from repro.files.targets import Target, read_groups, read_weights
@@ -45,20 +41,6 @@ class Supervision:
             y, self.kind, groups, weights, self.relations and self.relations.among(rows)
         )
 
-    def fit(self, estimator: Any, X: Any) -> Any:
-        """Groups and weights go to the estimators that take them."""
-        given = {"groups": self.groups, "sample_weight": self.weights}
-        if self.relations is None:
-            if "target" in estimator.get_params():
-                estimator.set_params(target=self.kind)
-            fit, known = estimator.fit, self.y
-        else:
-            fit = estimator.fit_triplets if self.relations.are_triplets else estimator.fit_pairs
-            known = self.relations.indices
-            given["similar"] = None if self.relations.is_similar.all() else self.relations.similar
-        taken = (name for name in signature(fit).parameters if given.get(name) is not None)
-        return fit(X, known, **{name: given[name] for name in taken})
-
 
 @dataclass(frozen=True)
 class TrainingRows:
@@ -71,22 +53,6 @@ class TrainingRows:
     @property
     def encoding_note(self) -> str:
         return self.table.encoding_note()
-
-    @cached_property
-    def _planned(self) -> tuple[Table, Preprocessing]:
-        table, categorical = self.table, resolve(self.table, self.roles.categorical)
-        if table.matrix is None:
-            free = table.columns.keys() - {*categorical, *table.no_features}
-            table = spread_out(table, {n: vector_length(table, n) for n in free}, TRAINING_ADVICE)
-        return table, plan(table, (), categorical, self.roles.fill_missing)
-
-    @property
-    def preprocessing(self) -> Preprocessing:
-        return self._planned[1]
-
-    @cached_property
-    def raw(self) -> Any:
-        return self.preprocessing.extract(self._planned[0], training=True)
 
     def encoder(self, standardize: bool | None = None) -> TableEncoder:
         """Not yet fitted."""
@@ -101,10 +67,9 @@ class TrainingRows:
     def y(self) -> Any:
         return self.supervision.y
 
-    def describe(self, encoder: Any = None) -> str:
+    def describe(self, encoder: TableEncoder) -> str:
         """One sentence from which the user can tell whether the file was understood."""
-        columns = encoder.columns_ if encoder else self.preprocessing.columns
-        known, width = self.supervision, encoder.n_features_in_ if encoder else self.raw.shape[1]
+        columns, known, width = encoder.columns_, self.supervision, encoder.n_features_in_
         counts = [f"{len(self.ids):,} rows"]
         if known.groups is not None:
             counts[0] += f" in {len(set(known.groups)):,} groups"
@@ -117,7 +82,7 @@ class TrainingRows:
         }
         kinds["vectors"] = list(lengths_in(column.name for column in columns))
         notes = [f"{words}: {listing(names)}" for words, names in kinds.items() if names]
-        if encoder and (empty := empty_note(encoder.count_empty(self.table))):
+        if empty := empty_note(encoder.count_empty(self.table)):
             notes.append(empty)
         if self.table.encoding not in ("", "ascii"):
             notes.append(self.encoding_note or f"read as {self.table.encoding}")

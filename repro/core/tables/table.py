@@ -57,7 +57,6 @@ class Table:
     options: ReadOptions = ReadOptions()
     separator: str = ""  # of a text file
     encoding: str = ""  # of a text file, unless the user gave it
-    typed: frozenset[str] = frozenset()  # a workbook's columns whose numbers we spelt ourselves
     keyed: bool = False  # each row has its own keys, and one that it lacks is an empty cell
     no_features: dict[str, str] = field(default_factory=dict)  # with the reason, unless it is known
     positions: np.ndarray | None = None  # from 1, once rows were taken from among others

@@ -1,1 +1,0 @@
-from repro.core.tables.vectors import *  # noqa: F403

@@ -1,0 +1,65 @@
+"""``TableEncoder`` and the default predictors beside CatBoost's defaults, on three raw tables.
+
+Each has a training and a test file in the data folder. CatBoost is told which columns are
+categories, and gets dates as days.
+"""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss, r2_score
+from sklearn.pipeline import make_pipeline
+
+from repro import KDMLClassifier, KDMLRegressor, TableEncoder, load, save
+from tests.benchmarks.datasets import in_folder
+
+pytestmark = pytest.mark.long
+
+TABLES = {  # the label, the dates and the id
+    "telco": ("Churn", [], ["customerID"]),
+    "midwest": ("Census_Region", [], []),
+    "salaries": ("current_annual_salary", ["date_first_hired"], []),
+}
+
+
+def for_catboost(frame, dates):
+    days = {name: (pd.to_datetime(frame[name]) - pd.Timestamp(0)).dt.days for name in dates}
+    frame = frame.assign(**days)
+    texts = list(frame.select_dtypes(exclude="number"))
+    return frame.fillna(dict.fromkeys(texts, "")), texts
+
+
+def score(model, X, y):
+    if y.dtype.kind == "f":
+        return r2_score(y, model.predict(X))
+    return log_loss(y, model.predict_proba(X), labels=model.classes_)
+
+
+def catboost_score(train, test, label, dates):
+    catboost = pytest.importorskip("catboost")
+    (X, texts), (queries, _) = (for_catboost(f.drop(columns=label), dates) for f in (train, test))
+    numbers = train[label].dtype.kind == "f"
+    peer = catboost.CatBoostRegressor if numbers else catboost.CatBoostClassifier
+    model = peer(cat_features=texts, verbose=False, allow_writing_files=False)
+    return score(model.fit(X, train[label]), queries, test[label])
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_raw_table(record, tmp_path, name):
+    label, dates, ids = TABLES[name]
+    files = (in_folder(f"raw/{name}-{part}.csv.gz") for part in ("train", "test"))
+    train, test = (pd.read_csv(file, skipinitialspace=True).drop(columns=ids) for file in files)
+    numbers = train[label].dtype.kind == "f"
+    predictor = KDMLRegressor() if numbers else KDMLClassifier()
+    pipeline = make_pipeline(TableEncoder(), predictor).fit(train.drop(columns=label), train[label])
+    save(pipeline, path := tmp_path / "model.npz")
+    ours = score(load(path), test.drop(columns=label), test[label])
+    theirs = catboost_score(train, test, label, dates)
+    assert np.isfinite([ours, theirs]).all()
+    job = f"{name}, raw, {len(train):,} rows"
+    unit, factor, goal = (
+        ("% R²", 100, "at_least") if numbers else ("nats of log-loss", 1, "at_most")
+    )
+    record(job, "TableEncoder and KDML", factor * ours, unit=unit, **{goal: factor * theirs})
+    record(job, "CatBoost", factor * theirs, unit=unit)
+    record(job, "our model's size", path.stat().st_size / 1e6, unit="MB", at_most=15)

@@ -126,7 +126,7 @@ def _log_of_parts(f: Lanes, k: Lanes) -> Lanes:
 def _log_of_ratio(s: Lanes) -> Lanes:
     """``log((1 + s) / (1 − s))`` for |s| ≤ ⅓."""
     series = tuple(2 / (2 * i + 1) for i in range(_TERMS))
-    return s * _horner(s * s, _shortened(series, 0, 1 / 9, 3 if s.bits == 32 else 9))
+    return s * _horner(s * s, _shortened(series, 0, 1 / 9, 4 if s.bits == 32 else 9))
 
 
 def _rounder(x: Lanes) -> float:

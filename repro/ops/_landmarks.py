@@ -14,7 +14,6 @@ from repro.ops._tiles.product import ALIGNED, WIDE, Operand, Step, run
 
 _LARGEST = {4: 1e30, 8: 1e290}  # a squared length, above which products could overflow
 _MIRRORED = 64  # columns, from which copying a value is quicker than finding it again
-_MIRRORED_ROWS = 2 * ALIGNED  # few, since a chunk finds both halves of its own corner
 
 
 class Landmarks(Columns):
@@ -53,7 +52,8 @@ class Landmarks(Columns):
             if mirrored:
                 _mirror(out, cut.start, cut.stop)
 
-        size = _MIRRORED_ROWS if mirrored and not wide else None
+        # Short chunks, since the first is the longest and a tile finds both halves of its corner.
+        size = ALIGNED * (5 if wide else 2) if mirrored else None
         for_each(fill, self._chunks(self.width, size), n_jobs)
         return out
 

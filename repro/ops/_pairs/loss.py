@@ -123,7 +123,7 @@ def threshold_loss(
     rows = Operand(Z, np.stack([norms / 2, dense, each, np.arange(len(Z))], 1, dtype=Z.dtype))
     extended = np.hstack([Z, np.ones((len(Z), 1), Z.dtype)])  # so products give sums of slopes too
     step = _unweighted if masses is None else _weighted
-    sweep = partial(run, step, rows, rows, numbers=(*weights, threshold, least, tangent))
+    sweep = partial(run, step, rows, rows, numbers=(*weights, threshold))
 
     def visit(tile: tuple[slice, slice]) -> tuple[float, list[np.ndarray]]:
         """The loss, and what pulls on the right rows and on the left ones."""
@@ -175,7 +175,8 @@ def _dissimilar_pairs(tile: Tile, halves: Values) -> Values:
 
 def _any_pairs(tile: Tile, halves: Values) -> Values:
     """Add up the loss, and return ``c_ij``. The facts are ``½‖z‖²``, class, mass and index."""
-    similar, dissimilar, threshold, least, tangent = map(tile.number, range(5))
+    similar, dissimilar, threshold = map(tile.number, range(3))
+    least, tangent = logistic(-threshold)  # with the same rounding as the terms near d = 0
     costs, slopes = [], []
     for half, code, mass, index in zip(halves, *map(tile.left_fact, (1, 2, 3)), strict=True):
         same, distance = code.equals(tile.right_fact(1)), half + half

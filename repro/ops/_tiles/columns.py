@@ -19,6 +19,7 @@ Rows = Any  # a dense array or a CSR matrix
 
 FEW = 8  # rows, below which they would leave most lanes empty
 _TASK_WORK = 1.2e8  # multiplications: about four milliseconds
+_STEP_WORK = 48  # the multiplications that take as long as a last step does
 _TASK_VALUES = 2**22
 _SUMMED = 10 * ALIGNED  # columns at a time, since a long running sum loses digits
 FEW_OUTPUTS = 128  # above which BLAS multiplies by the coefficients
@@ -74,11 +75,13 @@ class Columns:
 
     def _chunks(self, n: int, size: float | None = None) -> list[slice]:
         """Near-equal chunks, each worth a thread's while. BLAS runs best on tall ones."""
+        width, depth = max(1, self.width), self._depth()
+        worthwhile = _TASK_WORK / (width * (depth + _STEP_WORK))
         if size is None:
-            width, depth = max(1, self.width), self._depth()
-            size = max(ALIGNED * (10 if depth > WIDE else 2), _TASK_WORK / (width * (depth + 48)))
+            size = max(ALIGNED * (10 if depth > WIDE else 2), worthwhile)
             size = min(size, max(ALIGNED, _TASK_VALUES / max(width, depth)))
-        count = 2 * round(n / size / 2) or 1  # even, so that two threads share them fairly
+        # An even number, so that two threads share them fairly.
+        count = 2 * round(n / size / 2) or (2 if n > worthwhile else 1)
         step = ALIGNED * -(-n // (ALIGNED * count))
         return [slice(start, min(start + step, n)) for start in range(0, n, step or 1)]
 

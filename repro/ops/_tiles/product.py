@@ -20,7 +20,8 @@ WIDE = 384  # columns, above which BLAS multiplies and the tiles only take the l
 _WIDE_ROW = 48  # the same for a single left row, which a tile would repeat
 ALIGNED = 96  # rows: a multiple of every shape's height and width
 _CACHED_BYTES = 160_000  # of panels
-_NUMBERS = 5
+_LINE = 64  # bytes of a cache line
+_NUMBERS = 3
 _X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
@@ -33,7 +34,7 @@ class Shape(NamedTuple):
 SHAPES = {
     "avx512": Shape(8, 2 * 64),  # 32 registers of 64 bytes
     "avx2": Shape(6, 2 * 32),  # 16 of 32
-    "neon": Shape(6, 4 * 16),  # 32 of 16
+    "neon": Shape(12, 2 * 16),  # 32 of 16
 }
 _AVX512 = _X86 and get_host_cpu_features().get("avx512f", False)
 SHAPE = SHAPES["avx512" if _AVX512 else "avx2" if _X86 else "neon"]
@@ -84,8 +85,8 @@ def new_panels(n_rows: int, n_columns: int, dtype: np.dtype) -> np.ndarray:
     width = panel_width(dtype)
     shape = -(-n_rows // width), n_columns, width
     size = shape[0] * n_columns * width
-    spare = np.zeros(size + width, dtype)
-    start = -spare.ctypes.data % 64 // dtype.itemsize
+    spare = np.zeros(size + _LINE // dtype.itemsize, dtype)
+    start = -spare.ctypes.data % _LINE // dtype.itemsize
     return spare[start : start + size].reshape(shape)
 
 

@@ -9,9 +9,9 @@ from repro.models.tasks import TASKS
 # What a metric's fit scores, by its `target_`: a name for results, and the same in words.
 _OF_METRICS = {
     "classes": ("precision@10", "precision@10"),
-    "multilabel": ("r2", "R² of the neighbours' labels"),
+    "multilabel": ("f1", "F1 with the neighbours' labels"),
     "continuous": ("r2", "R² of the neighbours' values"),
-    "pairs": ("log-likelihood", "log-likelihood of a pair"),
+    "pairs": ("pair-ranking", "average precision (for matches alone, reciprocal rank)"),
     "triplets": ("triplet-accuracy", "share of triplets in order"),
 }
 

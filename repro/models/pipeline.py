@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
@@ -132,7 +133,10 @@ class ModelPipeline(Pipeline):
     @_estimator_has("transform")
     def transform(self, X: Any) -> Any:
         """The embedding of each row."""
-        return self.estimator.transform(self.preprocess(X))
+        embedding = self.estimator.transform(self.preprocess(X))
+        if isinstance(embedding, pd.DataFrame) and isinstance(X, pd.DataFrame):
+            embedding.index = X.index
+        return embedding
 
     @available_if(_can_answer)
     def predict(self, X: Any) -> np.ndarray:

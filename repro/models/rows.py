@@ -17,7 +17,7 @@ from repro.core.errors import DataError
 from repro.core.features.kernels import dense
 from repro.core.tables.frames import as_table
 from repro.core.tables.names import resolve
-from repro.core.tables.table import LISTS, Table, warn_of_blank_rows
+from repro.core.tables.table import IN_MEMORY, LISTS, Table, warn_of_blank_rows
 from repro.files.label_files import read_rows
 from repro.files.read import read_pieces
 from repro.files.roles import Roles
@@ -52,7 +52,7 @@ class Rows:
             warnings.warn(f"{table.source} was {note}", stacklevel=2)
         self.id = table.find(schema.id) if roles.id is None else table.require(roles.id)
         self.ids = table.names_of_rows(self.id)
-        if self.id is not None:  # answers are then matched by id, and not by place
+        if self.id is not None and table.source != IN_MEMORY:  # ids, not places, match the answers
             self.drop_blank()
 
     @classmethod

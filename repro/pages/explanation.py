@@ -18,6 +18,7 @@ from repro.pages.markup import bars, heading, page, paragraph, table, texts
 
 _MOST_COLUMNS = 30
 _UNLISTED = ("n_jobs", "verbose", "warm_start", "target")  # they add nothing to the page
+_OF_PAIR_LOSS = ("regularizer", "alpha", "threshold", "solver", "max_iter", "tol")
 
 
 def render_explanation(model: ModelPipeline, source: str, rows: Rows | None = None) -> str:
@@ -42,7 +43,7 @@ def _sections(model: ModelPipeline, rows: Rows | None) -> Iterator[str]:
     yield _held_out_picture(model) if rows is None else _new_picture(model, rows)
     yield heading("Settings")
     if (stages := getattr(model.estimator, "stages_", None)) is not None:
-        yield paragraph(f"Stages that were kept: {', '.join(stages) or 'none'}.")
+        yield paragraph(f"Stages kept: {', '.join(stages) or 'none, so the input is as it was'}.")
     yield _settings(model.metric)
 
 
@@ -81,7 +82,8 @@ def _columns(model: ModelPipeline) -> Iterator[str]:
 
 
 def _settings(metric: Any) -> str:
-    given = {name: value for name, value in metric.get_params().items() if name not in _UNLISTED}
+    unlisted = _UNLISTED if getattr(metric, "alpha_", 0) is not None else _UNLISTED + _OF_PAIR_LOSS
+    given = {name: value for name, value in metric.get_params().items() if name not in unlisted}
     defaults = type(metric)().get_params()
 
     def used(name: str) -> str:

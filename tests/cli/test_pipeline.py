@@ -124,6 +124,8 @@ def test_the_command_is_an_encoder_and_an_estimator_and_save_takes_those(repro, 
     np.testing.assert_array_equal(load("twin.npz").predict_proba(new), expected)
     found = repro.table("predict twin.npz new.csv --probabilities").filter(like="p(")
     np.testing.assert_allclose(found, expected, atol=1e-5)
+    save(twin.set_output(transform="pandas").fit(train, TRAIN["kind"]), "twin.npz")
+    pd.testing.assert_frame_equal(load("twin.npz").transform(new[3:]), twin.transform(new[3:]))
     with pytest.raises(ValueError, match="pipeline of StandardScaler, KDML: it must be"):
         save(make_pipeline(StandardScaler(), KDML(**FIXED)), "other.npz")
 

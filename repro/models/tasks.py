@@ -1,9 +1,9 @@
-"""What differs between classes, several labels and numbers. Nothing else here asks which it is."""
+"""What differs between classes, several labels and numbers."""
 
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -52,11 +52,7 @@ class Task(ABC):
 
     @abstractmethod
     def scores(
-        self,
-        y: np.ndarray,
-        answers: np.ndarray,
-        chances: np.ndarray | None = None,
-        weights: Weights = None,
+        self, y: np.ndarray, answers: np.ndarray, chances: Any, weights: Weights
     ) -> Scores: ...
 
     def score(self, y: np.ndarray, answers: np.ndarray, weights: Weights = None) -> float:
@@ -95,13 +91,7 @@ class Classification(Task):
     def vote(self, voters: Voters, found: np.ndarray, own: bool = False) -> np.ndarray:
         return self.names[voters.winners(found, own)]
 
-    def scores(
-        self,
-        y: np.ndarray,
-        answers: np.ndarray,
-        chances: np.ndarray | None = None,
-        weights: Weights = None,
-    ) -> Scores:
+    def scores(self, y: np.ndarray, answers: np.ndarray, chances: Any, weights: Weights) -> Scores:
         truth = self.coded(y)
         return scoring.of_classes(truth, self.coded(answers) == truth, chances, weights)
 
@@ -142,13 +132,7 @@ class Tagging(Task):
     def vote(self, voters: Voters, found: np.ndarray, own: bool = False) -> np.ndarray:
         return (voters.means(found, own) > 0.5).astype(int)
 
-    def scores(
-        self,
-        y: np.ndarray,
-        answers: np.ndarray,
-        chances: np.ndarray | None = None,
-        weights: Weights = None,
-    ) -> Scores:
+    def scores(self, y: np.ndarray, answers: np.ndarray, chances: Any, weights: Weights) -> Scores:
         if len(new := self.names[answers.shape[1] :]):
             message = f"the model lacks the labels {listing(new)}, so it misses them"
             warnings.warn(message, stacklevel=2)
@@ -180,13 +164,7 @@ class Regression(Task):
         means = voters.means(found, own)
         return means[:, 0] if means.shape[1] == 1 else means
 
-    def scores(
-        self,
-        y: np.ndarray,
-        answers: np.ndarray,
-        chances: np.ndarray | None = None,
-        weights: Weights = None,
-    ) -> Scores:
+    def scores(self, y: np.ndarray, answers: np.ndarray, chances: Any, weights: Weights) -> Scores:
         return scoring.of_values(y, answers, weights)
 
     def columns(self, title: str, y: np.ndarray) -> Columns:

@@ -35,7 +35,8 @@ def test_too_few_rows_to_calibrate_leave_it_unsure(outputs):
 
 
 def test_few_rows_still_tell_classes_that_lie_apart():
-    assert KDMLClassifier().fit(*blobs(15, width=2)).score(*blobs(200, 1, width=2)) > 0.8
+    models = [KDMLClassifier().fit(*blobs(15, seed, 2)) for seed in range(4)]
+    assert np.mean([model.score(*blobs(200, 9, 2)) for model in models]) > 0.8
 
 
 def codes(n, chances, seed=0):

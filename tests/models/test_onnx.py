@@ -84,10 +84,9 @@ def test_an_average_after_maps_of_the_input(factor):
 
 
 def test_the_input_beside_the_embedding():
-    rows, labels = blobs(120, 6, 12)
-    model = KDML(validation="classes").fit(rows, labels)
-    assert model.beside_ is not None
-    agree(model, rows)
+    model = load(HERE / "v2" / "kdml-beside.npz")
+    assert model.input_features_ is not None
+    agree(model, X)
 
 
 def test_a_pipeline_fills_and_scales_but_encodes_nothing(tmp_path):
@@ -136,6 +135,14 @@ def test_a_loop_over_rows_sees_outer_names_and_stores_an_array_once():
     (found,) = onnxruntime.InferenceSession(proto.SerializeToString()).run(None, {"X": X})
     np.testing.assert_allclose(found, table[(X @ table.T).argmax(axis=1)] + X, atol=1e-5)
     assert len(proto.graph.initializer) == 3
+
+
+def test_the_smallest_values_of_each_row():
+    made = graph.Graph()
+    result = made.for_each_row(lambda sub, row: sub.Gather(row, sub.smallest(row, 2)[1]), made.rows)
+    proto = made.model(result, (4, 2), np.dtype(float), {})
+    (found,) = onnxruntime.InferenceSession(proto.SerializeToString()).run(None, {"X": X})
+    np.testing.assert_allclose(found, np.sort(X)[:, :2], atol=1e-5)
 
 
 @pytest.mark.parametrize("encoded", [True, False])

@@ -88,8 +88,8 @@ def file_options(*supervision: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def gathered(**given: Any) -> Any:
+            from repro.core.tables.table import ReadOptions
             from repro.files.roles import Roles
-            from repro.files.table import ReadOptions
 
             how = {name: given.pop(name) for name in ("sheet", "encoding", "decimal", "date_order")}
             options = ReadOptions(header=not given.pop("no_header"), **how)

@@ -66,6 +66,12 @@ class Graph:
         body = self._body(lambda sub, total, x, y: sub.Add(total, sub.Abs(sub.Sub(x, y))), 3)
         return self.Scan(zeros, columns, others.T, body=body, num_scan_inputs=2)
 
+    def smallest(self, values: str, k: int) -> tuple[str, str]:
+        """The k least values along the last axis, least first, and their indices."""
+        operands, results = [values, self.constant(np.array([k]))], [*map(self._name, ("k", "at"))]
+        self._nodes.append(helper.make_node("TopK", operands, results, largest=0))
+        return results[0], results[1]
+
     def for_each_row(self, body: Callable[..., str], *matrices: Any) -> str:
         """The stacked results of ``body(graph, *a row of each)``, which may use outer names."""
         loop = self._body(body, len(matrices))

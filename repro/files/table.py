@@ -1,1 +1,0 @@
-from repro.core.tables.table import *  # noqa: F403

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +17,9 @@ from repro.core.tables.encoding import Encoding, learn
 from repro.core.tables.frames import array_table, as_table
 from repro.core.tables.names import resolve
 from repro.core.tables.scaling import Scaling
-from repro.core.tables.table import IN_MEMORY, Table
+from repro.core.tables.table import IN_MEMORY, Table, clean_name
 
-Names = str | Sequence[str]
+Names = str | Sequence[str | int]
 
 _CHOICES = {
     "standardize": (None, True, False),
@@ -40,7 +41,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     ignore : str or list of str, default=()
-        Columns to leave out. Here and below, a name may be a pattern such as ``"note_*"``.
+        Columns to leave out. Here and below, a name may be a pattern such as ``"note_*"``, or a
+        position from 0.
     categorical : str or list of str, default=()
         Columns that get a 0/1 column for each value, whatever they look like.
     numeric : str or list of str, default=()
@@ -123,8 +125,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         names = [name for name in table.columns if name not in table.no_features]
         if isinstance(X, pd.DataFrame):
             names = list(X.columns)
-        kinds = {name: kind for kind, some in given.items() for name in resolve(table, some)}
-        ignored = resolve(table, self.ignore)
+        kinds = {name: kind for kind, some in given.items() for name in _named(table, X, some)}
+        kinds = dict.fromkeys(_declared_codes(X), "category") | kinds
+        ignored = _named(table, X, self.ignore)
         kinds = {name: kind for name, kind in kinds.items() if name not in ignored}
         self.encoding_, features = learn(table.set_aside(ignored), kinds, self.standardize)
         self.n_features_in_ = len(names) if self.columns_ else self.encoding_.n_amounts
@@ -226,6 +229,27 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _named(table: Table, X: Any, names: Names) -> list[str]:
+    """A whole number is a position from 0, unless it is the name of a DataFrame's column."""
+    labelled = isinstance(X, pd.DataFrame) and table.options.header
+    columns = list(X.columns if labelled else table.columns)
+
+    def name_of(each: Any) -> Any:
+        return columns[int(each)] if isinstance(each, Integral) and each not in columns else each
+
+    return resolve(table, names if isinstance(names, str) else [*map(name_of, names)])
+
+
+def _declared_codes(X: Any) -> list[str]:
+    """Numbers that a DataFrame holds as categories."""
+    types = X.dtypes.items() if isinstance(X, pd.DataFrame) and X.columns.dtype.kind != "i" else ()
+    return [
+        clean_name(str(name))
+        for name, kind in types
+        if isinstance(kind, pd.CategoricalDtype) and kind.categories.dtype.kind in "iuf"
+    ]
 
 
 def unchanged(width: int, names: Sequence[str] = (), fill_missing: bool = False) -> TableEncoder:

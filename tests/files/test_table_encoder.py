@@ -253,6 +253,17 @@ def test_a_word_is_one_category_in_any_case_and_a_code_is_not():
         assert TableEncoder().fit_transform({"gene": ["AA", "Aa"]}).tolist() == [[1, 0], [0, 1]]
 
 
+def test_numbers_are_codes_if_a_position_or_their_type_says_so():
+    array = np.array([[1.5, 7], [2.5, 9]])
+    frame = pd.DataFrame(array, columns=["x", "code"])
+    for encoder, X in (
+        (plain(array, categorical=[1]), array),
+        (plain(frame, categorical=[1]), frame),
+        (plain(frame.astype({"code": "category"})), frame),
+    ):
+        assert encoder.transform(X).tolist() == [[1.5, 1, 0], [2.5, 0, 1]]
+
+
 def test_codes_keep_their_meaning_without_their_zeros(table):
     encoder = plain(table("zip,x\n01234,1\n90210,2\n"), categorical="zip")
     assert encoder.transform({"zip": 1234, "x": 1}).tolist() == [[1, 0, 1]]

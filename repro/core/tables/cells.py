@@ -15,6 +15,7 @@ EMPTY = frozenset(
 ) | {"NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
 # What programs and people also put in place of a number or a date.
 _MISSING = {"na", "n/a", "n.a.", "nan", "nat", "null", "none", "?", "-", "--", "–", "—", "."}
+_MISSING |= {"0000-00-00", "0000-00-00 00:00:00"}
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
 
 
@@ -29,7 +30,7 @@ def count_missing(cells: np.ndarray) -> int:
     if cells.dtype.kind in "iuf":
         return int(np.isnan(cells).sum())
     if cells.dtype == TEXT:
-        cells = cells[~np.strings.isdigit(np.strings.strip(cells, "-").astype("U1"))]
+        cells = cells[~np.strings.isdigit(cells.astype("U1")) | np.strings.startswith(cells, "00")]
     return sum(map(is_missing, cells.tolist()))
 
 

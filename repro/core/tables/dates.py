@@ -106,7 +106,9 @@ def read_dates(table: Table, name: str, order: str | None, otherwise: str = "") 
         if order in orders:
             continue
         options = " or ".join(table.option("date_order", each) for each in orders)
-        problem = f"can be read in two ways, and no other date shows which; pass {options}"
+        problem = (
+            f"can be read in two ways, and no other date shows which; pass {options}{otherwise}"
+        )
         if order is not None:
             problem = (
                 f"has {ORDERS[orders[0]]}, and this column's dates have {ORDERS[order]}; "

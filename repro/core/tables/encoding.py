@@ -11,6 +11,7 @@ from scipy import sparse
 from repro.core.errors import DataError
 from repro.core.memory import require_memory
 from repro.core.tables import matrices
+from repro.core.tables.categories import read_categories
 from repro.core.tables.choosing import choose_columns
 from repro.core.tables.columns import AMOUNTS, Column, check_width, matched, unnamed_features
 from repro.core.tables.ngrams import Ngrams
@@ -192,7 +193,7 @@ def _documents(table: Table, columns: tuple[Column, ...]) -> list[list[str]]:
     """
     alone, free = list[str](), list[str]()
     for name in (column.name for column in columns if column.kind == "text"):
-        filled = [cell for cell in table.text(name) if cell]
+        filled = [cell for cell in read_categories(table, name) if cell]
         (free if 2 * len(set(filled)) > len(filled) else alone).append(name)
     return [[name] for name in alone] + ([free] if free else [])
 

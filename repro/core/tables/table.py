@@ -88,7 +88,10 @@ class Table:
         for cells in self.columns.values():
             if not blank.any():
                 break
-            blank[blank] = as_texts(cells[blank].tolist()) == ""
+            if cells.dtype == object:
+                blank[blank] = [not isinstance(c, LISTS) and not as_text(c) for c in cells[blank]]
+            else:
+                blank &= cells == "" if cells.dtype == TEXT else cells != cells
         return blank
 
     def without_blank_rows(self) -> "Table":

@@ -333,6 +333,13 @@ def test_an_id_is_left_out(column):
         assert kinds({**column, "x": NOISE}) == {"x": "number"}
 
 
+def test_an_id_that_names_runs_of_rows_is_a_question():
+    runs = RISING[:20].repeat(3)
+    with pytest.raises(DataError, match="'PatientID' names runs of rows"):
+        plain({"PatientID": runs, "x": NOISE})
+    assert kinds({"StoreID": runs[NOISE.argsort()], "x": NOISE})["StoreID"] == "category"
+
+
 def test_a_column_that_may_be_an_id_is_a_question():
     with pytest.raises(DataError, match=r"'order' is in the order.*ignore=.*numeric="):
         plain({"order": RISING, "x": NOISE})

@@ -62,7 +62,7 @@ def _describe(table: Table, name: str, given: str | None, alone: bool) -> Column
 
 
 def _of_text(table: Table, name: str, given: str | None) -> Column | str:
-    counts = Counter(read_categories(table, name).tolist())
+    counts = Counter(cells := read_categories(table, name))
     counts = counts if given else without_respellings(counts)
     values = [value for value in counts if value]
     if not values:
@@ -74,6 +74,8 @@ def _of_text(table: Table, name: str, given: str | None) -> Column | str:
     differ = identifiers.nearly_all_differ(len(values), len(table) - counts[""])
     if not given and differ and identifiers.are_text_ids(name, values):
         return f"only names the rows (to use it, pass it to {table.option('text')})"
+    if not given:
+        identifiers.ask_about_groups(table, name, cells)
     if given == "text" or (not given and (differ or len(values) > _MOST_CATEGORIES)):
         return Column(name, "text")
     warn_of_lookalikes(table, name, values)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from repro.core.errors import DataError
-from repro.core.tables.table import Table, name_words
+from repro.core.tables.table import IN_MEMORY, Table, name_words
 
 _ID_NAMES = {"id", "uid", "uuid", "guid", "idx", "rowid", "rownum", "sku", "pk"}
 _MAYBE_ID_NAMES = {"index", "key", "row", "no", "nr", "num", "number", "serial", "#"}
@@ -33,6 +33,17 @@ def are_text_ids(name: str, values: Collection[str]) -> bool:
     codes = sum(" " not in value and any(map(str.isdigit, value)) for value in values)
     wordings = {re.sub(r"\d+", "", value) for value in values}
     return 2 * codes > len(values) or len(wordings) <= max(1, len(values) / _FEWEST_ROWS)
+
+
+def ask_about_groups(table: Table, name: str, cells: np.ndarray) -> None:
+    """An id whose rows lie together may be a patient's, and then tells nothing of new patients."""
+    runs = 1 + np.count_nonzero(cells[1:] != cells[:-1])
+    if names_ids(name) and runs == len(set(cells)) >= _FEWEST_ROWS:
+        group = "ignore=" if table.source == IN_MEMORY else "--group"
+        raise DataError(
+            f"{table.source}: {name!r} names runs of rows; pass it to {group} if new rows will "
+            f"have other values, or to {table.option('categorical')} if they will have these"
+        )
 
 
 def are_number_ids(table: Table, name: str, values: np.ndarray) -> bool:

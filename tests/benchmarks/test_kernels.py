@@ -1,5 +1,7 @@
 """KDML's kernels against their peers and their bare matrix products, in float32."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_matrix
@@ -118,17 +120,12 @@ def test_ranking_loss(compare):
     assert loss == pytest.approx(np.mean(logsumexp(logits, axis=1) - logits.diagonal()), rel=1e-4)
 
 
-@any_threads
-@pytest.mark.parametrize(
-    ("n", "size", "at_least", "at_most"), [(4000, 50, 10, 1.25), (8144, 200, 5, 1.1)]
-)
-def test_kdml_loss_grad(compare, n, size, at_least, at_most, threads):
-    torch = pytest.importorskip("torch")
+def torch_loss_grad(Z, y):
+    import torch
+
     from tests.benchmarks.torch_peer import pair_loss
 
-    Z, y = normal(n, size) / size**0.5, np.random.default_rng(0).integers(0, 196, n)
     loss_of = pair_loss(y)
-    half, square = Z[: n // 2].copy(), np.empty((n // 2, n), np.float32)
 
     def autograd():
         leaf = torch.from_numpy(Z).requires_grad_()
@@ -136,17 +133,29 @@ def test_kdml_loss_grad(compare, n, size, at_least, at_most, threads):
         loss.backward()
         return loss.item(), leaf.grad.numpy()
 
+    return autograd
+
+
+@any_threads
+@pytest.mark.parametrize(
+    ("n", "size", "at_least", "at_most"), [(4000, 50, 10, 1.25), (8144, 200, 5, 1.1)]
+)
+def test_kdml_loss_grad(compare, n, size, at_least, at_most, threads):
+    Z, y = normal(n, size) / size**0.5, np.random.default_rng(0).integers(0, 196, n)
+    half, square = Z[: n // 2].copy(), np.empty((n // 2, n), np.float32)
+    autograd = torch_loss_grad(Z, y) if threads is None and find_spec("torch") else None
+
     def products():
         np.matmul(half, Z.T, out=square)
         return square @ Z, square.T @ half
 
-    peers = {"PyTorch autograd": (autograd, at_least)}
+    peers = {"PyTorch autograd": (autograd, at_least)} if autograd else {}
     loss, gradient = compare(
         **sides(f"kdml_loss_grad, n = {n}, K = {size}", threads, peers),
         ours=lambda: kdml_loss_grad(Z, y, n_jobs=threads),
         limits={"three half-size products": (products, at_most)},
     )
-    expected, slopes = autograd()
+    expected, slopes = autograd() if autograd else kdml_loss_grad(Z.astype(float), y)
     assert loss == pytest.approx(expected, rel=1e-4)
     np.testing.assert_allclose(gradient, slopes, atol=1e-3 * np.abs(slopes).max())
 

@@ -13,6 +13,7 @@ from repro.ops._fourier import FourierColumns
 from repro.ops._gradients import exponential_gradients
 from repro.ops._gram import ExponentialColumns, LaplacianColumns, RbfColumns
 from repro.ops._neighbors import search
+from repro.ops._pairs.loss import all_pairs_loss, balanced_weights, count_pairs
 from repro.ops._squares import Squares
 from repro.ops._tiles import product
 from tests.ops import twins
@@ -99,6 +100,16 @@ def test_the_pair_loss_matches_its_twin(dtype):
         expected, slopes = twins.kdml_loss_grad(Z, y, 1.0)
         assert loss == pytest.approx(expected, rel=TOLERANCE[dtype])
         assert_close(gradient, slopes, dtype, np.abs(slopes).max())
+
+
+@pytest.mark.usefixtures("shape")
+@both_types
+def test_the_pair_loss_with_masses_matches_its_twin(dtype):
+    Z, y, masses = normal(301, 4, dtype=dtype), np.arange(301) % 5, 1 / (1 + np.arange(301) % 3)
+    loss, gradient = all_pairs_loss(Z, y, balanced_weights(*count_pairs(y)), 1.0, 1, masses)
+    expected, slopes = twins.kdml_loss_grad(Z, y, 1.0, masses)
+    assert loss == pytest.approx(expected, rel=TOLERANCE[dtype])
+    assert_close(gradient, slopes, dtype, np.abs(slopes).max())
 
 
 @pytest.mark.usefixtures("shape")

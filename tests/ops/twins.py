@@ -13,11 +13,11 @@ def rff_project(X, omega, phase):
     return np.sqrt(2 / len(phase)) * np.cos(X.astype(float) @ omega.astype(float) + phase)
 
 
-def kdml_loss_grad(Z, y, threshold=0.0):
+def kdml_loss_grad(Z, y, threshold=0.0, masses=1.0):
     Z = Z.astype(float)
     same, distinct = y[:, None] == y, ~np.eye(len(y), dtype=bool)
     counts = max(1, (same & distinct).sum()), max(1, (~same).sum())
-    weights = distinct * np.where(same, 0.5 / counts[0], 0.5 / counts[1])
+    weights = distinct * np.where(same, 0.5 / counts[0], 0.5 / counts[1]) * np.outer(masses, masses)
     signs = np.where(same, 1, -1)
     margins = signs * (cdist(Z, Z, "sqeuclidean") - threshold)
     slopes = weights * signs * expit(margins)

@@ -1,6 +1,6 @@
 """KDML's loss over all pairs of rows, tile by tile."""
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from repro.ops._jit import kernel
 from repro.ops._labels import classes_and_codes
 from repro.ops._threads import ordered_map, upper_tiles
 from repro.ops._tiles.columns import FEW_OUTPUTS
-from repro.ops._tiles.lanes import where
+from repro.ops._tiles.lanes import Lanes, where
 from repro.ops._tiles.product import Operand, new_panels, run, unpacked
 from repro.ops._tiles.tile import Tile, Values
 
@@ -106,24 +106,20 @@ def threshold_loss(
     A row counts ``masses`` times.
     """
     similar = weights[0] * count_pairs(codes, masses)[0]
-    if masses is not None:  # near 1, for float32's sake
-        unit = float(masses.mean())
-        masses, weights = (
-            (masses / unit).astype(Z.dtype),
-            (weights[0] * unit**2, weights[1] * unit**2),
-        )
-    order = np.argsort(codes, kind="stable")  # so that most tiles have no similar pair
+    masses = np.ones(len(Z)) if masses is None else masses
+    unit = float(masses.mean()) if len(Z) else 1.0  # near 1, for float32's sake
+    weights = weights[0] * unit**2, weights[1] * unit**2
+    order = np.lexsort((masses, codes))  # so that most tiles take the quick path
     Z, norms = centered(Z[order], robust_center(Z), n_jobs=n_jobs)
     dense, tangent = np.unique(codes[order], return_inverse=True)[1], float(expit(-threshold))
-    each = np.ones(len(Z)) if masses is None else masses[order].astype(float)
+    each = (masses[order] / unit).astype(Z.dtype).astype(float)
     least = float(np.logaddexp(0, -threshold))
     total, gradient = _within_classes(
         Z, dense, each, np.bincount(dense, each), weights[0] * tangent
     )
     rows = Operand(Z, np.stack([norms / 2, dense, each, np.arange(len(Z))], 1, dtype=Z.dtype))
     extended = np.hstack([Z, np.ones((len(Z), 1), Z.dtype)])  # so products give sums of slopes too
-    step = _unweighted if masses is None else _weighted
-    sweep = partial(run, step, rows, rows, numbers=(*weights, threshold))
+    sweep = partial(run, _slopes, rows, rows, numbers=(*weights, threshold))
 
     def visit(tile: tuple[slice, slice]) -> tuple[float, list[np.ndarray]]:
         """The loss, and what pulls on the right rows and on the left ones."""
@@ -149,32 +145,29 @@ def threshold_loss(
     return float(total + similar * least), Z, slope
 
 
-def _weighted(tile: Tile) -> None:
-    slopes = _any_pairs(tile, tile.product())
-    tile.multiply(slopes)
-    tile.store(slopes)
-
-
-def _unweighted(tile: Tile) -> None:
-    halves, (first, *_, last), code = tile.product(), tile.left_fact(1), tile.right_fact(1)
+def _slopes(tile: Tile) -> None:
+    """Add up the loss, and give ``c_ij``. The facts are ``½‖z‖²``, class, mass and index."""
+    halves, code = tile.product(), tile.right_fact(1)
+    (first, *_, last), masses = tile.left_fact(1), list(tile.left_fact(2))
+    unequal = reduce(Lanes.minimum, masses) < reduce(Lanes.maximum, masses)
     slopes = tile.either(
-        (first <= code) & (code <= last),
+        unequal | ((first <= code) & (code <= last)),
         partial(_any_pairs, tile, halves),
-        partial(_dissimilar_pairs, tile, halves),
+        partial(_dissimilar_pairs, tile, halves, masses[0]),
     )
     tile.multiply(slopes)
     tile.store(slopes)
 
 
-def _dissimilar_pairs(tile: Tile, halves: Values) -> Values:
-    weight, threshold = tile.number(1), tile.number(2)
+def _dissimilar_pairs(tile: Tile, halves: Values, mass: Lanes) -> Values:
+    """The left rows have one mass, so one logarithm serves them all."""
+    weight, threshold = tile.number(1) * mass * tile.right_fact(2), tile.number(2)
     cost, slopes = summed_logistic([threshold - (half + half) for half in halves])
     tile.add_up([weight * cost])
     return [-weight * slope for slope in slopes]
 
 
 def _any_pairs(tile: Tile, halves: Values) -> Values:
-    """Add up the loss, and return ``c_ij``. The facts are ``½‖z‖²``, class, mass and index."""
     similar, dissimilar, threshold = map(tile.number, range(3))
     least, tangent = logistic(-threshold)  # with the same rounding as the terms near d = 0
     costs, slopes = [], []

@@ -12,10 +12,12 @@ from repro.files.training import Supervision, TrainingRows
 from repro.models.adding import compact
 from repro.models.pipeline import ModelPipeline
 from repro.models.rows import Schema
+from repro.models.search import has_own_rule
 from repro.models.seen import joint_digests, row_digests
 
 _PICTURED = 1000
 _DIRECTIONS = 30
+_MOST_KEPT = 2**22  # values
 
 
 def fit_pipeline(encoder: Any, estimator: Any, X: Any, rows: TrainingRows) -> ModelPipeline:
@@ -33,6 +35,10 @@ def fit_pipeline(encoder: Any, estimator: Any, X: Any, rows: TrainingRows) -> Mo
         model.pair_digests = joint_digests(model.digests, known.relations.indices)
         if known.y is None:  # the fit learned nothing of the rows that no pair names
             model.digests[~np.isin(np.arange(len(rows.ids)), known.relations.indices)] = 1
+    # Only a metric that holds its rows anyway keeps them for `add`, and only if they are few.
+    holds_rows = getattr(estimator, "representation_", None) == "rtr" and estimator.gamma_
+    if holds_rows and known.y is not None and not has_own_rule(estimator) and X.size <= _MOST_KEPT:
+        model.fitted = X
     if held_out is not None and getattr(estimator, "held_out_score_", None) is not None:
         model.held_out_places = _sample(held_out)
     return model

@@ -43,6 +43,7 @@ class ModelPipeline(Pipeline):
     digests: np.ndarray | None = None  # of the gallery's rows, for `evaluate` to know them
     pair_digests: np.ndarray | None = None  # of the pairs or triplets that it learned from
     added: Matrix | None = None  # the features of the rows that were added to a vote
+    fitted: Matrix | None = None  # those of the others, to tell the two apart
     held_out_places: tuple[np.ndarray, np.ndarray] | None = None  # some rows, for `explain`
 
     def __getattr__(self, name: str) -> Any:
@@ -68,7 +69,8 @@ class ModelPipeline(Pipeline):
         """Keep only what the estimator itself knows of its rows, as after a fit in Python."""
         estimator, kind = self.estimator, getattr(self.metric, "target_", None)
         target = Target(kind) if kind in TASKS else Target()
-        self.gallery = self.digests = self.pair_digests = self.added = self.held_out_places = None
+        self.gallery = self.added = self.fitted = self.held_out_places = None
+        self.digests = self.pair_digests = None
         if hasattr(estimator, "indices_"):
             self.gallery = Gallery(estimator.embedding_, None, estimator.indices_ + 1)
             if not TASKS[target.kind].has_classes:
@@ -236,7 +238,14 @@ class ModelPipeline(Pipeline):
     def search(self, target: Target | None = None, voting: bool = False) -> Search:
         """Of the model's own rows. With ``voting``, even a classifier's rule gives way to them."""
         target = target or self.schema.target
-        return Search(self.estimator, target, self.gallery, voting=voting, added=self.added)
+        return Search(
+            self.estimator,
+            target,
+            self.gallery,
+            voting=voting,
+            added=self.added,
+            fitted=self.fitted,
+        )
 
     def _rows(self, X: Any, y: Any = None, weights: Any = None) -> Rows:
         return Rows.given(self, self.schema, X, y, weights)

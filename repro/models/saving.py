@@ -19,7 +19,7 @@ from repro.models.rows import Schema
 
 Path = str | os.PathLike[str]
 
-_ARRAYS = ("digests", "pair_digests", "added", "held_out_places")
+_ARRAYS = ("digests", "pair_digests", "added", "fitted", "held_out_places")
 
 
 def save(model: Any, path: Path) -> None:
@@ -173,7 +173,10 @@ def _check_parts(model: ModelPipeline) -> None:
     if model.pair_digests is not None:
         agreed.append(model.pair_digests.dtype == np.uint64)
     if model.added is not None:
-        agreed.append(0 < model.added.shape[0] < count and model.added.shape[1] == width)
+        agreed.append(0 < model.added.shape[0] < count and model.added.shape[1:] == (width,))
+    if model.fitted is not None:
+        later = 0 if model.added is None else model.added.shape[0]
+        agreed.append(model.fitted.shape == (count - later, width))
     if model.held_out_places is not None:
         rows, places = model.held_out_places
         agreed.append(places.ndim == 2 and np.arange(count)[rows].shape == places.shape[:1])

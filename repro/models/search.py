@@ -28,8 +28,7 @@ class Search:
     """Queries against a gallery.
 
     With ``own``, the queries are the gallery's first rows, and none of them finds itself or a row
-    that has its code in ``groups``. ``added`` holds the features of the gallery's last rows, if
-    those came after the fit.
+    that has its code in ``groups``. ``added`` and ``fitted`` are as in ``AddedVoters``.
     """
 
     sources: np.ndarray | None = None  # each row's file, if several, whose ids may be the same
@@ -44,10 +43,11 @@ class Search:
         own: bool = False,
         groups: np.ndarray | None = None,
         added: Matrix | None = None,
+        fitted: Matrix | None = None,
     ) -> None:
         self.estimator, self.target, self._gallery = estimator, target, gallery
         self.own_rule = has_own_rule(estimator) and not voting
-        self.own, self._groups, self._added = own, groups, added
+        self.own, self._groups, self._added, self._fitted = own, groups, added, fitted
 
     @classmethod
     def among(
@@ -179,7 +179,7 @@ class Search:
     def _added_voters(self) -> AddedVoters | None:
         if self._added is None:
             return None
-        return AddedVoters(self.gallery.embedding, self._coded, self._added)
+        return AddedVoters(self.gallery.embedding, self._coded, self._added, self._fitted)
 
     def rejected(self, rows: Rows, share: float) -> tuple[np.ndarray, np.ndarray]:
         """Which rows are stranger than all but this share of held-out ones, and their scores."""

@@ -146,7 +146,17 @@ def test_ids_keep_their_type(repro):
     assert found["name"].tolist() == found["neighbor"].tolist() == list(range(100, 109))
 
 
-@pytest.mark.parametrize("method", ["kdml", "auto"])
+def test_a_class_that_a_metric_embeds_on_top_of_another_is_added_without_harm(repro):
+    def apart(table):  # only in a column that told the trained classes nothing
+        return table[table["kind"] == "NA"].assign(noise=lambda t: t["noise"] + 7, kind="odd")
+
+    assert repro("fit train.csv --label kind --id name --method kdml -o m.npz") == 0
+    model, asked = load("m.npz").add(apart(sample(2, 45))), sample(3, 150)
+    assert model.score(asked) == 1
+    assert model.score(apart(asked)) > 0.95
+
+
+@pytest.mark.parametrize("method", ["kdml", "kdml --set representation=rff", "auto"])
 def test_rows_from_a_new_region_leave_the_old_answers(repro, method):
     def region(seed, n, shift):
         X = np.random.default_rng(seed).normal(size=(n, 3)) + np.array([shift, 0, 0])

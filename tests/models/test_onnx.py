@@ -153,3 +153,9 @@ def test_unix_times_need_float64(encoded):
         to_onnx(model.fit(rows, y))
     session = onnxruntime.InferenceSession(to_onnx(model, "float64").SerializeToString())
     np.testing.assert_allclose(session.run(None, {"X": rows})[0], model.transform(rows), atol=1e-3)
+
+
+def test_classes_that_meet_at_the_centre_are_no_reason_to_refuse():
+    grid = np.mgrid[1:7, 1:7].reshape(2, -1).T.astype(float)
+    model = make_pipeline(TableEncoder(), KDML(**FIXED)).fit(grid, (grid > 3.5) @ [1, 2])
+    agree(model, grid)

@@ -15,8 +15,9 @@ from repro.models.saving import encoder_and_estimator
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-_PROBES = 20
-_MOST_ERROR = 3e-4  # in the embedding, where classes lie about 1 apart
+_PROBES, _PROBE_VALUES = 2000, 2**21
+_MOST_ERROR = 2e-3  # in the embedding, where classes lie about 1 apart
+_AT_CENTER, _MOST_STRETCH = 2e-2, 100
 
 
 def to_onnx(model: Any, dtype: Any = "float32") -> "ModelProto":
@@ -82,13 +83,18 @@ def to_onnx(model: Any, dtype: Any = "float32") -> "ModelProto":
 def _check_rounding(encoder: TableEncoder, metric: Any, center: np.ndarray) -> None:
     """Refuse if rounding rows to float32 would move them, at any distance from their centre."""
     step = np.spacing(np.abs(center).astype(np.float32)).astype(float)
-    signs = np.random.default_rng(0).choice([-1, 1], (2, _PROBES, len(center)))
-    rows = center + signs[0] * step * 2.0 ** np.arange(_PROBES)[:, None]
-    exact, rounded = (
-        metric.feature_map_.project(encoder.transform(each), metric.coefficients_, 1)
-        for each in (rows, rows + signs[1] * step / 2)
-    )
-    if np.abs(dense(exact - rounded)).max() > _MOST_ERROR:
+    count, rng = min(_PROBES, _PROBE_VALUES // len(center) + 20), np.random.default_rng(0)
+    distances = np.geomspace(1, 2**20, count)[:, None]  # in steps
+    rows = center + step * distances * rng.choice([-1, 1], (count, len(center)))
+    both = [
+        encoder.transform(rows + step * rng.choice(by, rows.shape)) for by in ([0], [-0.5, 0.5])
+    ]
+    errors = np.abs(metric._embed(both[0]) - metric._embed(both[1])).max(axis=1)
+    # Two kinds of error are at the centre alone, where few rows lie: that of a square root which
+    # begins there, and that of scaling a row of next to no length to length 1.
+    exact, rounded = (metric.feature_map_.project(X, metric.coefficients_, 1) for X in both)
+    errors = np.minimum(errors, _MOST_STRETCH * np.abs(dense(exact - rounded)).max(axis=1))
+    if (errors > np.maximum(_MOST_ERROR, _AT_CENTER / np.sqrt(distances[:, 0]))).any():
         place = int(np.abs(center).argmax())
         column = repr(encoder.columns_[place].name) if encoder.columns_ else place + 1
         raise ValueError(

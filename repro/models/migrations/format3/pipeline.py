@@ -19,7 +19,7 @@ def migrate(header: Header, archive: Archive) -> None:
         step_names=["tableencoder", header["model"]["class"].lower()],
         schema=_dict(target=old.get("target", _dict(columns=label)), **names),
         gallery=old["gallery"],
-        **dict.fromkeys(("digests", "pair_digests", "added", "held_out_places")),
+        **dict.fromkeys(("digests", "pair_digests", "added", "fitted", "held_out_places")),
     )
 
 

@@ -44,12 +44,15 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
             ((each, name) for each, name in ends if (each.method, name) not in laddered),
         ),
     ]
+    sampled = f", on at most {profile.max_train:,} training rows" if profile.max_train else ""
     brief = [
-        f"Profile: {profile.name}. Test rows retrieve from the training rows, and ± is over splits."
-        + (f" {_BOUND}" if rising else ""),
-        "Plain KDML, DPP and Angle have another start than the other KDML rows, which confounds "
-        "their comparison.",
+        f"Profile: {profile.name}{sampled}. Test rows retrieve from the training rows; ± is over "
+        "splits." + (f" {_BOUND}" if rising else "")
     ]
+    if len({_start(outcome) for outcome in outcomes} - {None}) > 1:
+        brief.append(
+            "Plain KDML, DPP and Angle start elsewhere, which confounds any lead over them."
+        )
     title, describe = "Table 2: retrieval precision@10 (%)", partial(_describe, profile, rising)
     _write_among_test(context, outcomes, rising)
     return write_scores(context.out, "table2", title, outcomes, describe, notes, brief=brief)
@@ -79,9 +82,13 @@ def _describe(profile: Profile, rising: Cells, cell: list[Outcome]) -> Line:
             sorted({name for outcome in cell for name in _ends(profile, outcome)})
         ),
         "converged": float(np.mean(said)) if said else None,
-        "start": getattr(ROWS.get(cell[0].method), "start", None),
+        "start": _start(cell[0]),
         "lower_bound": (cell[0].method, cell[0].dataset.name) in rising,
     }
+
+
+def _start(outcome: Outcome) -> str | None:
+    return getattr(ROWS.get(outcome.method), "start", None)
 
 
 def _ends(profile: Profile, outcome: Outcome) -> list[str]:

@@ -10,9 +10,11 @@ from scipy.spatial.distance import cdist
 
 from repro.ops import kdml_loss_grad
 from repro.ops._fourier import FourierColumns
+from repro.ops._gradients import _slopes as gradient_step
 from repro.ops._gradients import exponential_gradients
 from repro.ops._gram import ExponentialColumns, LaplacianColumns, RbfColumns
 from repro.ops._neighbors import search
+from repro.ops._pairs.loss import _slopes as loss_step
 from repro.ops._pairs.loss import all_pairs_loss, balanced_weights, count_pairs
 from repro.ops._squares import Squares
 from repro.ops._tiles import product
@@ -236,6 +238,12 @@ def test_prepared_rows_survive_a_move_to_another_processor(monkeypatch):
     for other in product.SHAPES.values():
         monkeypatch.setattr(product, "SHAPE", other)
         assert_close(pickle.loads(pickle.dumps(columns))(X, 1), expected, np.float64)
+
+
+def test_steps_of_one_name_in_two_modules_are_compiled_apart():
+    assert loss_step.__name__ == gradient_step.__name__
+    options = np.dtype(np.float32), product.SHAPE
+    assert product._compiled(loss_step, *options) is not product._compiled(gradient_step, *options)
 
 
 def test_a_kernel_leaves_subnormal_numbers_on_for_its_caller():

@@ -169,6 +169,7 @@ def _compiled(step: Step, dtype: np.dtype, shape: Shape) -> Callable[..., float]
         tile = Tile(builder, arrays, numbers, shape.height, shape.row_bytes // dtype.itemsize)
         return tile.sweep(step, arguments[2], _X86)
 
-    name = f"{step.__name__}_{dtype.name}_{shape.height}x{shape.row_bytes}"
+    origin = f"{step.__module__}.{step.__name__}".removeprefix("repro.ops.").replace(".", "_")
+    name = f"{origin}_{dtype.name}_{shape.height}x{shape.row_bytes}"
     sweep = intrinsic(lambda _, matrices, numbers, block: (signature, generate))
     return generated(name, sweep, signature)

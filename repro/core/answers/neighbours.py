@@ -41,7 +41,7 @@ class Neighbours:
         shares = (1 - squares / reach) * self._weights[rows]
         shares /= shares.sum(axis=1, keepdims=True)
         means: Any = sum(shares[:, [n]] * self._values[rows[:, n]] for n in range(rows.shape[1]))
-        return means, squares[:, :1]
+        return means, squares[:, 0]
 
     def of_equals(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         """The weight of the rows that equal each query, which may be 0, and their mean."""

@@ -1,13 +1,14 @@
 """How far a row lies from the known ones, by the standard of held-out rows that belong."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar, Self
 
 import numpy as np
+from scipy.special import bdtrc
 
 from repro.core.answers.known import EMBEDDING, SPACES
-from repro.core.answers.trials import Trial, pooled
+from repro.core.answers.trials import Trial
 from repro.core.metrics import Squares
 
 _CLOSE = 0.1  # of the usual distance to the nearest row: nearer rows are as good as equal
@@ -15,57 +16,85 @@ _CLOSE = 0.1  # of the usual distance to the nearest row: nearer rows are as goo
 # packs a class differs from fit to fit, so a held-out fit says nothing of it.
 _BLUR = np.array([0.1, 0.001])
 _SAMPLE = 128  # rows, for that distance
+_SHARE = 0.05  # the rejection rate at which classes are made to lose alike
+_TOLERATED = 0.07  # for a class that lost more than chance explains
+_FALSE_ALARMS = 0.25  # the classes, in all, that would seem to by chance
+_WIDENING, _ROUNDS = 1.2, 24
+_PRIOR_ROWS = 5  # that the variance within all classes counts for, in that of one
 _QUANTILES = 401
 _ROUNDING = 1e-3  # so that rows which score just as held-out ones did are not rejected
 
 
 @dataclass(frozen=True, eq=False)
 class OutlierScore:
-    """Its input, ``squares``, is from each query to the nearest row of each class in each space.
+    """Distances are in units of a radius: the mean of the classes', by the row's probabilities.
 
-    That has the shape (spaces, queries, classes). Rows without classes are all of one.
+    So a rare class, whose rows lie far apart, is not rejected for that. ``squares`` are those to
+    the nearest known row, in the shape (spaces, queries). Rows without classes are all of one.
     """
 
     _state: ClassVar = ("floors", "means", "deviations", "radii", "held_out")
     floors: np.ndarray  # for each space: added to every squared distance
     means: np.ndarray  # of the distance to the nearest known row
     deviations: np.ndarray
-    radii: np.ndarray  # for each space and class: the unit of distance, so that diffuse ones pass
+    radii: np.ndarray  # for each space and class
     held_out: np.ndarray  # scores, or their quantiles
 
     @classmethod
     def fit(
-        cls, trials: Sequence[Trial], squares: np.ndarray, classes: np.ndarray, unseen: bool
+        cls,
+        squares: np.ndarray,
+        floors: np.ndarray,
+        classes: np.ndarray,
+        chances: np.ndarray,
+        weights: np.ndarray,
+        unseen: bool,
     ) -> Self:
-        """Only the input counts, unless the rows are ``unseen`` by the metric."""
-        weights, typical = pooled(trials)[1], np.array([_typical(trials, each) for each in SPACES])
-        least = _BLUR**2 * np.where(typical > 0, typical, 1)
-        floors = np.maximum(_CLOSE**2 * np.median(squares.min(axis=2), axis=1), least)
-        distances = np.sqrt(squares + floors[:, None, None])
-        own = distances[:, np.arange(len(classes)), classes]
-        radii = np.array([_radii(each, classes, squares.shape[2]) for each in own])
-        nearest = (distances / radii[:, None]).min(axis=2)
-        means = np.average(nearest, 1, weights)
-        deviations = np.sqrt(np.average((nearest - means[:, None]) ** 2, 1, weights) + floors)
-        if not unseen:
-            deviations[EMBEDDING] = np.inf
-        found = cls(floors, means, deviations, radii, np.zeros(0))
-        scores = found.scores(squares)
-        order = np.argsort(scores)
-        ranks = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
-        quantiles = np.interp(np.linspace(0, 1, _QUANTILES), ranks, scores[order])
-        return replace(found, held_out=(quantiles - _ROUNDING).astype(np.float32))
+        """From held-out rows. Only the input counts, unless they are ``unseen`` by the metric."""
+        distances, counts = (
+            np.sqrt(squares + floors[:, None]),
+            np.bincount(classes, None, chances.shape[1]),
+        )
+        radii = np.array([_radii(each, classes, counts) for each in distances])
+        unfair = np.zeros(len(counts), bool)
+        for _ in range(_ROUNDS):
+            relative = distances / (radii @ chances.T)
+            means = np.average(relative, 1, weights)
+            deviations = np.sqrt(np.average((relative - means[:, None]) ** 2, 1, weights) + floors)
+            deviations[EMBEDDING] = deviations[EMBEDDING] if unseen else np.inf
+            scores = -np.mean((relative - means[:, None]) / deviations[:, None], axis=0)
+            found = cls(floors, means, deviations, radii, _quantiles(scores, weights) - _ROUNDING)
+            lost = np.bincount(classes, scores < found.threshold(_SHARE), len(counts))
+            unfair |= bdtrc(lost - 1, counts, _SHARE) < _FALSE_ALARMS / len(counts)
+            if len(counts) == 1 or not (wider := unfair & (lost > _TOLERATED * counts)).any():
+                break
+            radii = radii * np.where(wider, _WIDENING, 1)
+        return found
 
-    def excess(self, space: int, squares: np.ndarray, classes: Any) -> np.ndarray:
+    def excess(self, space: int, squares: np.ndarray, chances: np.ndarray | None) -> np.ndarray:
         """The deviations by which each query lies further off in one space than is usual."""
-        distances = np.sqrt(squares + self.floors[space]) / self.radii[space, classes]
-        return (distances.min(axis=1) - self.means[space]) / self.deviations[space]
+        radius = 1 if chances is None else chances @ self.radii[space]
+        distances = np.sqrt(squares + self.floors[space]) / radius
+        return (distances - self.means[space]) / self.deviations[space]
 
-    def scores(self, squares: np.ndarray, classes: Any = slice(None)) -> np.ndarray:
-        return -np.mean([self.excess(space, squares[space], classes) for space in SPACES], axis=0)
+    def scores(self, squares: Sequence[np.ndarray], chances: np.ndarray | None) -> np.ndarray:
+        return -np.mean([self.excess(space, squares[space], chances) for space in SPACES], axis=0)
 
     def threshold(self, share: float) -> float:
         return float(np.quantile(self.held_out, share))
+
+
+def floors_of(trials: Sequence[Trial], squares: np.ndarray) -> np.ndarray:
+    """For each space, the squared distance below which rows are as good as equal."""
+    typical = np.array([_typical(trials, space) for space in SPACES])
+    least = _BLUR**2 * np.where(typical > 0, typical, 1)
+    return np.maximum(_CLOSE**2 * np.median(squares, axis=1), least)
+
+
+def _quantiles(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    order = np.argsort(scores)
+    ranks = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
+    return np.interp(np.linspace(0, 1, _QUANTILES), ranks, scores[order]).astype(np.float32)
 
 
 def _typical(trials: Sequence[Trial], space: int) -> float:
@@ -82,20 +111,18 @@ def _typical(trials: Sequence[Trial], space: int) -> float:
     return float(np.mean([of(trial) for trial in trials]))
 
 
-def _radii(distances: np.ndarray, classes: np.ndarray, n_classes: int) -> np.ndarray:
-    """How far each class's rows lie from a classmate, over what is usual.
+def _radii(distances: np.ndarray, classes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """How far each class's rows reach from the known ones, over what is usual, and at least 1.
 
-    The classes' mean logarithms are drawn together by as much as chance explains of their spread.
-    No radius is below 1, since a tight class needs no help to pass.
+    The reach is a deviation above the mean logarithm. The classes' reaches are drawn together by
+    as much as chance explains of their differences.
     """
-    found = np.isfinite(distances)
-    logs, classes = np.log(distances[found]), classes[found]
-    counts = np.bincount(classes, minlength=n_classes)
-    means = np.bincount(classes, logs - logs.mean(), n_classes) / np.maximum(counts, 1)
-    within = np.sum((logs - logs.mean() - means[classes]) ** 2) / max(
-        1, np.sum(counts[counts > 0] - 1)
-    )
-    between = np.mean(means[counts > 0] ** 2 - within / counts[counts > 0])
-    if between <= 1e-12:
-        return np.ones(n_classes)
-    return np.exp(np.maximum(means, 0) * counts * between / (counts * between + within + 1e-12))
+    logs, present, counts = np.log(distances), counts > 0, np.maximum(counts, 1)
+    means = np.bincount(classes, logs, len(counts)) / counts
+    squares = np.bincount(classes, (logs - means[classes]) ** 2, len(counts))
+    within = squares.sum() / max(1, np.sum(counts - 1))
+    variances = (squares + _PRIOR_ROWS * within) / (counts - 1 + _PRIOR_ROWS)
+    reaches = present * (means + np.sqrt(variances) - logs.mean() - np.sqrt(within))
+    noises = 1.5 * within / counts + 1e-12  # the variance of a mean plus a deviation
+    between = max(0, np.mean((reaches**2 - noises)[present]))
+    return np.exp(np.maximum(reaches, 0) * between / (between + noises))

@@ -14,7 +14,7 @@ from repro.core import scoring
 from repro.core.answers.calibration import Calibration
 from repro.core.answers.known import INPUT, SPACES, Known, Queries
 from repro.core.answers.neighbours import Neighbours, fit_prior_weight, with_equals
-from repro.core.answers.outliers import OutlierScore
+from repro.core.answers.outliers import OutlierScore, floors_of
 from repro.core.answers.rule import AnswerRule, HeldOutScores
 from repro.core.answers.trials import Trial, pooled
 from repro.ops._threads import blocks
@@ -153,7 +153,8 @@ class LabelRule(_GuessRule):
         if not unseen:
             slopes = np.r_[_UNSURE, learned.slopes[1:]]
             learned = Calibration(slopes, learned.offsets - _UNSURE * common)
-        outliers = OutlierScore.fit(trials, squares, cls.classes_of(truth), unseen)
+        alike = cls.classes_of(truth), np.ones((len(truth), 1))
+        outliers = OutlierScore.fit(squares, floors_of(trials, squares), *alike, weights, unseen)
         plain = replace(plain, offsets=plain.offsets[:1])
         rule = cls(
             known, prior, _readout(known), np.zeros((0, len(common))), outliers, learned, plain
@@ -179,9 +180,7 @@ class LabelRule(_GuessRule):
         return (chances > 0.5).astype(int)
 
     def scores(self, queries: Queries) -> np.ndarray:
-        return self.outliers.scores(
-            np.array([self._all.means(queries, space)[1] for space in SPACES])
-        )
+        return self.outliers.scores([self._all.means(queries, each)[1] for each in SPACES], None)
 
     def widened(
         self, classes: np.ndarray, labels: np.ndarray

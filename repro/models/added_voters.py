@@ -73,4 +73,4 @@ def _are_new(labels: np.ndarray, earlier: np.ndarray) -> np.ndarray:
     """Which rows have a class, or a label, that no earlier row has."""
     if labels.ndim == 1:
         return ~np.isin(labels, earlier)
-    return labels[:, ~earlier.any(axis=0)].any(axis=1)
+    return np.count_nonzero(labels[:, ~earlier.any(axis=0)], axis=1) > 0

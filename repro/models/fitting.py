@@ -39,7 +39,9 @@ def fit_pipeline(encoder: Any, estimator: Any, X: Any, rows: TrainingRows) -> Mo
     holds_rows = getattr(estimator, "representation_", None) == "rtr" and estimator.gamma_
     if holds_rows and known.y is not None and not has_own_rule(estimator) and X.size <= _MOST_KEPT:
         model.fitted = X
-    if held_out is not None and getattr(estimator, "held_out_score_", None) is not None:
+    # A fit that had nothing to choose gives its fitted places, which flatter it if it learned.
+    learned = getattr(estimator, "stages_", None) != ()
+    if held_out is not None and not (learned and np.allclose(held_out, embedding, atol=1e-3)):
         model.held_out_places = _sample(held_out)
     return model
 

@@ -47,7 +47,10 @@ def test_noise_gives_unsure_answers_and_a_picture_without_classes(repro):
     table = pd.DataFrame(rng.normal(size=(300, 4))).add_prefix("x").assign(y=[0, 1] * 150)
     table[:200].to_csv("noise.csv", index=False)
     table[200:].to_csv("more.csv", index=False)
-    for method in ("kdml", "auto"):
+    narrow = SETTINGS.replace("gamma=0.2", "gamma=5")  # a fit that can separate any labels
+    assert repro(f"fit noise.csv --label y {narrow} -o m.npz") == 0
+    assert load("m.npz").held_out_places is None
+    for method in ("kdml", "classifier --set gamma=5 --set regularizer=vnd", "auto"):
         assert repro(f"fit noise.csv --label y --method {method} -o m.npz") == 0
         assert re.search(r"held-out \S+ of 0\.[456]\d\d, against 0\.[45]\d\d", repro.err)
         model = load("m.npz")

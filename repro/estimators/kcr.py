@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
+from repro.core.auto.training import Training
 from repro.core.features.copies import copy_groups, repeat_by_chance
 from repro.core.features.inputs import UNMAPPED, InputMap
 from repro.core.features.kernels import OF_DISTANCES, Kernel, Matrix, dense, resolve_kernel
@@ -36,6 +37,7 @@ from repro.core.labels import by_appearance, comparable
 from repro.core.memory import require_memory
 from repro.core.progress import progress_bar
 from repro.core.sampling import with_classmates
+from repro.core.targets.classes import Classes
 from repro.estimators.base import (
     AUTO,
     BOOLEAN,
@@ -49,6 +51,7 @@ from repro.estimators.base import (
     one_of,
     warn_if_collapsed,
 )
+from repro.estimators.supervision import read_groups
 from repro.ops._threads import blas_threads
 
 _MOST_EXACT_ROWS = 2000
@@ -203,7 +206,7 @@ class KCR(ClassifierMixin, KernelEmbedding):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Learn the embedding and the bandwidth from rows ``X`` with class labels ``y``.
 
         Parameters
@@ -212,6 +215,8 @@ class KCR(ClassifierMixin, KernelEmbedding):
             The rows or, with ``kernel="precomputed"``, their kernel values at the training rows.
         y : array-like of shape (n_rows,)
             The class labels: numbers, text, booleans or dates, with none missing.
+        groups : array-like of shape (n_rows,) or None, default=None
+            Rows of one group are left out together, so the probabilities hold for new groups.
 
         Returns
         -------
@@ -230,7 +235,7 @@ class KCR(ClassifierMixin, KernelEmbedding):
             resolve_kernel(self.kernel, "auto", self._check_unlabelled(X))
         rows, codes = self._check_labelled(X, y)
         class_weight, rng = self._weigh_classes(codes), self._generator()
-        copies = copy_groups(rows)
+        copies, groups = copy_groups(rows), read_groups(groups, len(codes))
         scaling = self._scaling(rows, np.unique(copies))
         kernel = resolve_kernel(self.kernel, self.gamma, scaled := scaling(rows))
         if kernel.name == "rbf" and isinstance(self.gamma, str):
@@ -265,7 +270,8 @@ class KCR(ClassifierMixin, KernelEmbedding):
         signs = column_signs(rows, embedding)
         self.coefficients_, self.embedding_ = self.coefficients_ * signs, embedding * signs
         independent = repeat_by_chance(rows, copies, codes, np.ones(len(codes)))
-        leaders = np.arange(len(codes)) if independent else copies
+        places = np.arange(len(codes))
+        leaders = Training(rows, Classes(codes), places, groups, independent=independent).leaders()
         with blas_threads(1):
             self.left_out_ = LeftOut.fit(problem, self.embedding_, sample, leaders)
         cause = f"alpha={self.alpha_:.3g} outweighs the loss; lower alpha, or change the kernel"

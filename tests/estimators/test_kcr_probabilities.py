@@ -29,6 +29,16 @@ def test_random_labels_get_even_odds(n, width, copies):
     assert KCR().fit(X, y).predict_proba(rng.normal(size=(200, width))).max(axis=1).mean() < 0.65
 
 
+def test_a_persons_rows_do_not_vouch_for_each_other():
+    rng, people = np.random.default_rng(0), np.arange(200) // 5
+    X = rng.normal(size=(40, 20))[people] + 0.05 * rng.normal(size=(200, 20))
+    by_rows, by_people = (
+        KCR().fit(X, people % 2, groups).predict_proba(X).max(axis=1).mean()
+        for groups in (None, people)
+    )
+    assert by_people < 0.65 < 0.9 < by_rows
+
+
 def test_codes_keep_their_frequencies():
     X = np.repeat([[0], [1]], 200, axis=0)
     y = X[:, 0] ^ (np.arange(400) % 10 == 0)
@@ -53,8 +63,9 @@ def test_confidence_matches_accuracy_under_a_rule_set_after_the_fit(rule, tmp_pa
 @pytest.mark.parametrize("width", [5, 50])
 def test_places_are_those_of_regressions_without_each_group(width, monkeypatch):
     monkeypatch.setattr(probabilities, "_RIDGES", np.array([0.1]))
-    rng, leaders = np.random.default_rng(0), np.arange(30) % 20
-    features, codes = rng.normal(size=(20, width))[leaders], rng.integers(2, size=30)
+    monkeypatch.setattr(probabilities, "_ONE", 1)
+    rng, leaders = np.random.default_rng(0), np.maximum(np.arange(30) % 20, 4)
+    features, codes = rng.normal(size=(30, width)), rng.integers(2, size=30)
     features -= features.mean(axis=0)
     Z, ridge = codes[:, None] * 2.0, 0.1 * np.linalg.norm(features, 2) ** 2
     found = probabilities.LeftOut.fit(Problem(features, codes, 1.0), Z, np.arange(30), leaders)

@@ -12,13 +12,16 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.linalg import eigh
 from scipy.special import softmax
+from sklearn.utils.extmath import row_norms
 
 from repro.core.answers.calibration import Calibration
 from repro.core.kcr.problem import Problem
+from repro.core.partition import members
 from repro.ops._products import matmul, row_products
 
 _MOST_ROWS = 2000  # that are left out in turn
 _RIDGES = np.geomspace(1, 1e-6, 13)  # times the largest eigenvalue
+_ONE = 1 + 1e-4  # above every leverage, also after rounding
 _DOUBT = 0.01  # keeps the logarithm of a share finite
 _LEAST_SLOPE = 0.01  # so that the likeliest class is the one that wins the vote
 
@@ -52,14 +55,17 @@ class LeftOut:
         lengths = gains**2 @ np.sum(wanted**2, axis=1) + np.finfo(float).tiny
         best = np.argmax(agreements / np.sqrt(lengths))
 
-        # Rows of one leader are equal, so leaving them out is leaving out one heavy row.
+        # With the hat matrix H = AA', leaving out rows G multiplies their errors by (I − H_GG)⁻¹.
+        A = np.column_stack([axes * np.sqrt(gains[best]), np.full(len(Z), len(Z) ** -0.5)])
+        errors = goals - axes @ (gains[best][:, None] * wanted)
         chosen = np.arange(len(Z))[:: -(-len(Z) // _MOST_ROWS)]
         own = np.unique(leaders[sample], return_inverse=True)[1]
-        totals = np.array([np.bincount(own, each) for each in goals.T]).T[own[chosen]]
-        leverages = (axes[chosen] ** 2 @ gains[best] + 1 / len(Z))[:, None]
-        fitted = axes[chosen] * gains[best] @ wanted
-        rest = np.maximum(1 - np.bincount(own)[own[chosen], None] * leverages, 1e-6)
-        places = (fitted - leverages * totals) / rest * agreements[best] / lengths[best]
+        groups, alone = members(own, own.max() + 1), np.bincount(own)[own] == 1
+        errors[alone] /= _ONE - row_norms(A, squared=True)[alone, None]
+        for group in np.unique(own[chosen][~alone[chosen]]):
+            left, singular, _ = np.linalg.svd(A[rows := groups[group]], full_matrices=False)
+            errors[rows] += left * (singular**2 / (_ONE - singular**2)) @ (left.T @ errors[rows])
+        places = (goals - errors)[chosen] * agreements[best] / lengths[best]
         return cls(sample[chosen], places + mean, leaders)
 
     def probabilities(

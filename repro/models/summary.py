@@ -24,10 +24,10 @@ class HeldOutScore(NamedTuple):
     baseline_score: float | None
 
     def __str__(self) -> str:
-        words = f"a held-out {self.measure} of {self.score:.3f}"
+        words = f"a held-out {self.measure} of {self.score:z.3f}"
         if self.baseline_score is None:
             return words
-        return f"{words}, against {self.baseline_score:.3f} for {self.baseline}"
+        return f"{words}, against {self.baseline_score:z.3f} for {self.baseline}"
 
 
 def held_out_score(model: ModelPipeline) -> HeldOutScore | None:

@@ -78,8 +78,6 @@ def _check_supervision(learner: Any, method: str, roles: Roles, predicts: bool) 
     for option, (given, taken) in takes.items():
         if given and not taken:
             raise click.UsageError(f"--method {method} does not take {option}; kdml does")
-    if roles.group and method == "kcr" and not has_fit_parameter(learner, "groups"):
-        warnings.warn("kcr chooses its settings without regard to --group", stacklevel=2)
 
 
 def _parse_value(text: str) -> Any:

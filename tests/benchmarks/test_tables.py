@@ -6,6 +6,7 @@ folder's ``tables``, with the target in the last column.
 
 import contextlib
 import io
+from importlib.util import find_spec
 from itertools import product
 
 import numpy as np
@@ -19,7 +20,8 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from repro import KDML, KDMLClassifier
 from repro.core.features.kernels import resolve_kernel
-from tests.benchmarks.datasets import SPLITS, in_folder, splits, table_splits
+from tests.benchmarks.datasets import SPLITS, in_folder
+from tests.benchmarks.kinds import splits, table_splits
 
 pytestmark = pytest.mark.long
 
@@ -93,7 +95,8 @@ def mean_scores(parts, methods, score):
 def record_folder(record, folder, methods, score, unit):
     paths = sorted(in_folder(folder).glob("*.csv*"))
     scores = {
-        path.name.split(".")[0]: mean_scores(table_splits(path), methods, score) for path in paths
+        path.name.split(".")[0]: mean_scores(table_splits(path, SPLITS), methods, score)
+        for path in paths
     }
     scores[f"the mean of {len(paths)} tables"] = pd.DataFrame(scores).mean(axis=1)
     for name, own in scores.items():
@@ -106,8 +109,7 @@ CLASSIFIERS = {
     OURS: neighbours,
     "random forest": forest,
     "histogram boosting": boosting,
-    "xRFM": xrfm,
-}
+} | ({"xRFM": xrfm} if find_spec("xrfm") else {})
 
 
 def test_classes(record):
@@ -125,8 +127,8 @@ def test_continuous_targets(record):
 def test_a_sphere_among_columns_of_noise(record):
     X = np.random.default_rng(0).standard_normal((2000, 205))
     radii = np.linalg.norm(X[:, :5], axis=1)
-    parts = splits(X, (radii > np.median(radii)).astype(int))
-    methods = {name: CLASSIFIERS[name] for name in (OURS, "histogram boosting", "xRFM")}
+    parts = splits(X, (radii > np.median(radii)).astype(int), SPLITS)
+    methods = {name: each for name, each in CLASSIFIERS.items() if name != "random forest"}
     for method, value in mean_scores(parts, methods, accuracy).items():
         record(f"a sphere in 5 of 205 columns, {SPLITS} splits", method, value, unit="% accuracy")
 
@@ -136,7 +138,7 @@ def test_several_labels_a_row(record, name):
     with np.load(in_folder(f"multilabel/{name}.npz")) as stored:
         X, Y = stored["X"].astype(float), stored["Y"].astype(int)
     vectors = np.allclose(np.linalg.norm(X, axis=1), 1, atol=0.01)
-    parts = list(splits(X, Y, slice(0) if vectors else slice(None)))
+    parts = list(splits(X, Y, SPLITS, scaled=slice(0) if vectors else slice(None)))
     methods = {
         OURS: lambda *given: neighbours(*given, "multilabel"),
         "KDMLClassifier()": lambda X, Y, queries: KDMLClassifier().fit(X, Y).predict(queries),

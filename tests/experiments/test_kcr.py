@@ -53,7 +53,7 @@ def test_the_table_and_the_pictures(context, monkeypatch):
     outcomes = [Outcome(job.dataset, job.split, job.method, [run(job, steps=10)]) for job in jobs]
     outcomes[0] = replace(outcomes[0], results=[], error="out of memory")
     text = kcr.render(context, outcomes)
-    assert "unknown to us" in text
+    assert "unknown to us" in (context.out / "kcr.md").read_text("utf-8")
     assert "out of memory" in text
     lines = list(csv.DictReader((context.out / "kcr.csv").read_text().splitlines()))
     assert [line["method"] for line in lines] == list(CLASSIFIERS)

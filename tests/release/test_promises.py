@@ -32,7 +32,7 @@ def signatures():
 def test_a_signature_is_kept(name, signatures):
     released, now = RELEASED["signatures"][name], signatures[name]
     for index, each in enumerate(released):
-        if (default := NEW_DEFAULTS.get(name, {}).get(each.split()[0])) and each not in now:
+        if default := NEW_DEFAULTS.get(name, {}).get(each.split()[0]):
             released[index] = f"{each.partition('=')[0]}={default}"
     # An argument that had to be given may gain a default.
     now = [bare if (bare := each.partition("=")[0]) in released else each for each in now]
@@ -66,10 +66,9 @@ def test_a_command_keeps_its_arguments_and_flags(name):
     for pair in zip(now["arguments"][:count], released["arguments"], strict=True):
         assert_takes_as_much(*pair)
     for flag, option in released["options"].items():
-        today = now["options"].pop(flag)
-        if flag in NEW_DEFAULTS.get(name, {}) and today["default"] != option["default"]:
+        if flag in NEW_DEFAULTS.get(name, {}):
             option = option | {"default": NEW_DEFAULTS[name][flag]}
-        assert_takes_as_much(today, option)
+        assert_takes_as_much(now["options"].pop(flag), option)
     assert not any(
         each["required"] for each in [*now["arguments"][count:], *now["options"].values()]
     )

@@ -181,7 +181,8 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return metric.set_params(target=kind, **{k: v for k, v in given.items() if v is not None})
 
     def _queries(self, rows: Matrix) -> Queries:
-        return self.rule_.known.queries(self.metric_._embed(rows), rows, self.metric_.n_jobs)
+        n_jobs = self.n_jobs or self.metric_.n_jobs
+        return self.rule_.known.queries(self.metric_._embed(rows), rows, n_jobs)
 
     def _answer(self, X: ArrayLike, method: str) -> np.ndarray:
         rows = self._check_new(X)

@@ -25,7 +25,8 @@ def bytes_beyond_coefficients(model):
 
 
 def costs(X, y):
-    KDMLClassifier().fit(X[:: len(X) // 300], y[:: len(X) // 300])  # loads the compiled code
+    for step in 10, 2:  # load the compiled code, in both precisions
+        KDMLClassifier().fit(X[::step], y[::step])
     model = KDMLClassifier()
     fit = best(lambda: model.fit(X, y), 1)
     queries = X[np.random.default_rng(0).integers(len(X), size=10_000)]

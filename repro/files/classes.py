@@ -3,15 +3,18 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
+from scipy.stats import spearmanr
 
 from repro.core.errors import DataError
 from repro.core.tables.categories import are_integers, warn_of_lookalikes
 from repro.core.tables.cells import is_missing
 from repro.core.tables.identifiers import names_ids
-from repro.core.tables.numbers import either_way
+from repro.core.tables.numbers import either_way, plain_numbers
 from repro.core.tables.table import Table, listing, name_words
 
 _FEW = 20  # distinct numbers, such as grades or doses
+_ORDERED = 0.8  # a rank correlation; by chance, one column in 70,000 reaches it over 21 values
 _CLASS_NAMES = {"class", "classes", "category", "type", "code", "cluster", "group", "species"}
 _AMOUNT_NAMES = {
     *("price", "cost", "amount", "salary", "income", "wage", "revenue", "sales", "rent", "fare"),
@@ -39,6 +42,8 @@ def kind_of_labels(table: Table, name: str) -> str:
         return "classes"
     if not whole or not (recur or counted) or len(counts) == counts.total():
         return "continuous"
+    if _orders_a_feature(table, name, read):
+        return "continuous"
     even = max(counts.values()) <= 3 * min(counts.values())
     if counted and (even or words in (["label"], ["labels"])):
         return "classes"
@@ -46,6 +51,23 @@ def kind_of_labels(table: Table, name: str) -> str:
         f"{table.source}: {name!r} has {len(values):,} different whole numbers, which may be "
         "amounts or codes; pass --target continuous or --target classes"
     )
+
+
+def _orders_a_feature(table: Table, name: str, read: dict[str, float | None]) -> bool:
+    """Whether a column's mean follows the label's value, as it would not follow a code."""
+    labels = pd.Series([read.get(cell) for cell in table.text(name)], dtype=float)
+    for other, cells in table.columns.items():
+        values = plain_numbers(cells, ".")
+        values = plain_numbers(cells, ",") if values is None else values
+        if values is None or other == name or other in table.no_features or names_ids(other):
+            continue
+        column = pd.Series(values)
+        if column.is_unique and (column % 1 == 0).all():  # it may number the sorted rows
+            continue
+        means = column.groupby(labels).mean().dropna()
+        if means.nunique() > _FEW and abs(spearmanr(means.index, means).statistic) > _ORDERED:
+            return True
+    return False
 
 
 def as_classes(table: Table, name: str, labels: np.ndarray) -> np.ndarray:

@@ -38,6 +38,7 @@ def written(name, **columns):
         ("y", RNG.integers(100, 900, 300), "continuous"),
         ("y", [f"${n:,}.00" for n in RNG.integers(100, 9000, 300)], "continuous"),
         ("SalePrice", RNG.integers(10, 110, 300) * 5, "continuous"),
+        ("label", np.round(8 * (X - X.min())).astype(int), "continuous"),
         ("y", RNG.integers(10, 110, 300) * 5, None),
         ("rings", np.r_[1:30, RNG.poisson(10, 271)], None),
     ],

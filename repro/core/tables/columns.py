@@ -70,18 +70,15 @@ class Column:
             )
         return values
 
-    def one_hot(self, table: Table) -> sparse.csr_array:
+    def one_hot(self, table: Table, unseen: dict[str, list[str]]) -> sparse.csr_array:
+        """Values that are none of the categories go into ``unseen``."""
         cells = read_categories(table, self.name, self.categories)
         if "" not in self.categories:
             cells[cells == ""] = self.commonest
         places = positions_in(self.categories, cells, as_code)
         known = places >= 0
         if self.kind == "category" and not known.all():
-            warnings.warn(
-                f"{table.source}, column {self.name!r}: values not seen in training count as "
-                f"none of the known ones: {listing(sorted(set(cells[~known])))}",
-                stacklevel=2,
-            )
+            unseen[self.name] = sorted(set(cells[~known]))
         entries = np.ones(known.sum()), (np.flatnonzero(known), places[known])
         return sparse.csr_array(entries, shape=(len(table), len(self.categories)))
 
@@ -90,6 +87,20 @@ class Column:
             return count_missing(table.columns[self.name])
         empty = EMPTY.difference(filter(None, self.categories))
         return sum(cell in empty for cell in table.text(self.name))
+
+
+def one_hots(table: Table, columns: Sequence[Column]) -> list[sparse.csr_array]:
+    unseen: dict[str, list[str]] = {}
+    blocks = [column.one_hot(table, unseen) for column in columns if column.categories]
+    if unseen:
+        (name, values), *others = unseen.items()
+        more = f", and others in {listing((each for each, _ in others), 4)}" if others else ""
+        warnings.warn(
+            f"{table.source}: values not seen in training count as none of the known ones: "
+            f"{listing(values)} in column {name!r}{more}",
+            stacklevel=2,
+        )
+    return blocks
 
 
 def matched(table: Table, columns: Sequence[Column]) -> Table:

@@ -13,7 +13,14 @@ from repro.core.memory import require_memory
 from repro.core.tables import matrices
 from repro.core.tables.categories import read_categories
 from repro.core.tables.choosing import choose_columns
-from repro.core.tables.columns import AMOUNTS, Column, check_width, matched, unnamed_features
+from repro.core.tables.columns import (
+    AMOUNTS,
+    Column,
+    check_width,
+    matched,
+    one_hots,
+    unnamed_features,
+)
 from repro.core.tables.ngrams import Ngrams
 from repro.core.tables.numbers import decimal_marks, shown_mark
 from repro.core.tables.scaling import Scaling
@@ -82,10 +89,10 @@ class Encoding:
 
     def finish(self, table: Table, amounts: Any) -> Any:
         scaled = self.scaling.transform(amounts)
-        one_hots = [column.one_hot(table) for column in self.columns if column.categories]
-        if not one_hots and not self.ngrams:
+        categories = one_hots(table, self.columns)
+        if not categories and not self.ngrams:
             return scaled
-        blocks = [scaled[:, : self.n_amounts], *one_hots, scaled[:, self.n_amounts :]]
+        blocks = [scaled[:, : self.n_amounts], *categories, scaled[:, self.n_amounts :]]
         order = self._layout()[1]
         if self.sparse:
             columns = sparse.hstack([*map(sparse.csr_array, blocks)], "csr")[:, order]

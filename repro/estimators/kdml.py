@@ -11,7 +11,7 @@ from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from repro.core.auto.chain import Choice, choose, unvalidated
+from repro.core.auto.chain import Chain, Choice, unvalidated
 from repro.core.auto.concatenation import InputFeatures
 from repro.core.auto.factors import importances
 from repro.core.auto.held_out import HeldOut, cross_fitted
@@ -19,16 +19,17 @@ from repro.core.auto.learners import Learned, Learner, Request
 from repro.core.auto.training import Training
 from repro.core.features.graphs import Graph, unit_rows_graph
 from repro.core.features.inputs import UNMAPPED, InputMap
-from repro.core.features.kernels import OF_DISTANCES, Matrix, resolve_kernel
+from repro.core.features.kernels import Matrix
 from repro.core.features.maps import REPRESENTATIONS
 from repro.core.kdml.fit import SOLVERS
-from repro.core.kdml.workspace import Basis
 from repro.core.metrics import NEGLIGIBLE, unit_rows
 from repro.core.progress import progress_bar
-from repro.core.regularizers import REGULARIZERS, find_regularizer, require_admm_step
-from repro.core.targets.base import Target
+from repro.core.regularizers import REGULARIZERS
+from repro.core.targets.base import Fold, Target
+from repro.core.targets.matches import Matches
 from repro.core.targets.pairs import Pairs
 from repro.core.targets.triplets import Triplets
+from repro.estimators import requests
 from repro.estimators.base import (
     AUTO,
     BOOLEAN,
@@ -45,13 +46,7 @@ from repro.estimators.base import (
 from repro.estimators.supervision import TARGETS, labelled_training, read_groups, read_labels
 from repro.ops._threads import blas_threads
 
-_FEATURES = 2048
 _EXPECTED_TRIALS = 20
-_CHOSEN = ("n_components", "alpha", "gamma", "threshold", "normalize")
-_SPACE = ("kernel", "input_metric", "validation")  # every choice depends on these
-_PENALTY = ("regularizer", "n_components", "gamma", "threshold", "representation", "n_features")
-_OF_PAIR_LOSS = ("regularizer", "alpha", "threshold", "max_iter")
-_OF_KERNEL = ("n_components", "kernel", "gamma", "input_metric", "representation", "n_features")
 _REGULARIZER = Rule(
     f"{one_of('auto', None, *REGULARIZERS).description} or a function of G",
     lambda value: callable(value) or one_of("auto", None, *REGULARIZERS).allows(value),
@@ -61,19 +56,23 @@ _REGULARIZER = Rule(
 class KDML(KernelEmbedding):
     """Learn K kernel functions under which rows of one class lie near each other.
 
-    It minimises the mean of ``softplus(±(d − threshold))`` over pairs at squared distance d,
-    plus ``alpha`` times a penalty on the functions' Gram matrix. Whatever is left at ``"auto"``
-    is chosen on held-out training rows. That may average several fits, each with a metric on the
-    input. The paper's method has given settings, with ``threshold=0, normalize=False``.
+    Whatever is left at ``"auto"`` is chosen on held-out training rows, in stages that are each
+    kept if they gain more than their noise: kernel ridge regressions on a learned metric, the
+    pair loss, local fits for many rows, and the input's own features. ``stages_`` lists them.
+
+    The pair loss is the mean of ``softplus(±(d − threshold))`` over pairs at squared distance d,
+    plus ``alpha`` times a penalty on the functions' Gram matrix. Naming ``regularizer``, ``alpha``,
+    ``threshold``, ``max_iter`` or ``solver="admm"`` always runs it.
 
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The number of functions, K. It is capped at the rank of the features. "auto" may also keep
-        up to 512 directions of the input beside them.
-    regularizer : str, callable or None, default="sfn"
-        The penalty on G: "sfn", "vnd", "ldd", "shn", "dpp" or "angle". A function takes G and
-        returns the penalty's value and its gradient in G; a model with one cannot be saved.
+        The number of functions, K. It is capped at the rank of the features. "auto" may also
+        concatenate features of the input, or give only those.
+    regularizer : str, callable or None, default="auto"
+        The penalty on G: "sfn", "vnd", "ldd", "shn", "dpp" or "angle"; "auto" is "sfn" where the
+        pair loss runs. A function takes G and returns the penalty's value and its gradient in G;
+        a model with one cannot be saved.
     alpha : float or "auto", default="auto"
         The penalty's weight: the paper's λ over the number of pairs. "auto" chooses it for a
         short fit.
@@ -85,12 +84,13 @@ class KDML(KernelEmbedding):
         The kernel's width. "auto" may average fits with several kernels and widths.
     input_metric : {"auto", "diagonal", "full", None}, default="auto"
         What is learned before one of those three kernels: a weight for each column, or a linear
-        map of all. "auto" also tries the columns' roots, and is None once ``gamma`` is given.
+        map of all. "auto" also tries a square-root transform, and is None once ``gamma`` is given.
     representation : {"auto", "rtr", "rff", "nystroem"}, default="auto"
-        The exact kernel ("rtr"), Fourier features or landmarks. "auto" is exact up to 20,000
-        rows, and takes landmarks beyond.
+        The exact kernel ("rtr"), Fourier features or landmarks. "auto" is exact while that costs
+        little more than local fits, and then chooses between those and landmarks.
     n_features : int or "auto", default="auto"
-        The number of Fourier features or landmarks; "auto" is 2048.
+        The number of Fourier features or landmarks. "auto" is 2048, or beside local fits as many
+        as a cell has rows.
     threshold : float or "auto", default="auto"
         The squared distance that divides similar from dissimilar pairs.
     normalize : bool or "auto", default="auto"
@@ -122,38 +122,45 @@ class KDML(KernelEmbedding):
     ----------
     n_components_ : int
         The number of columns in the embedding.
-    kernel_ : str or callable
-        The kernel. Where fits are averaged, this and the other settings, ``gram_`` and
-        ``objective_`` describe the best of them.
+    stages_ : tuple of str
+        The stages that were kept, in order: "regression", "pair_loss", "linear", "local" or
+        "input". With none, the embedding is the untouched input.
+    held_out_score_ : float or None
+        The score of neighbours on held-out training rows; None if none were held out.
+    baseline_score_ : float or None
+        The same for the untouched input.
+    kernel_ : str, callable or None
+        The kernel, if there is one. Where fits are averaged, this and the next two describe the
+        best of them.
     gamma_ : float or None
         The kernel's width, if it has one.
     input_metric_ : str or None
         The form of the metric on the input.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        Each column's share in the change of the fitted functions over the rows. Where ``gamma`` and
-        the metric were not searched, it is only its share in the rows' variance. They sum to 1.
-    alpha_ : float
-        The penalty's weight.
-    threshold_ : float
-        The threshold that was used.
+        Each column's share in the change of the fitted functions over the rows. Where no metric was
+        sought by regression, it is only its share in the rows' variance. They sum to 1.
     normalize_ : bool
         Whether ``transform`` gives rows of unit length.
-    representation_ : str
-        The representation that was used.
+    representation_ : str or None
+        The kernel's: "rtr", "rff", "nystroem" or "local".
     target_ : str
         What it learned from: "classes", "multilabel", "continuous", "pairs" or "triplets".
     trials_ : list of dict
-        The settings that were tried, each with its held-out ``"score"``. The last were chosen.
-    objective_ : float
+        What was tried, each with its ``"stage"`` and its held-out ``"score"``. The last was chosen.
+    alpha_ : float or None
+        The penalty's weight. This and the next three are None unless the pair loss was kept.
+    threshold_ : float or None
+        The threshold that was used.
+    objective_ : float or None
         The objective where the solver stopped.
-    n_iter_ : int
-        The number of iterations; a start that is kept as it is counts as 1.
-    converged_ : bool
-        Whether the fit met ``tol``. A short fit seldom does, and is not meant to.
-    gram_ : ndarray of shape (K, K)
+    gram_ : ndarray of shape (K, K) or None
         The functions' inner products, G.
-    coefficients_ : ndarray
-        The functions' coefficients, a column for each.
+    n_iter_ : int
+        The pair loss's iterations, or 1.
+    converged_ : bool
+        Whether the pair loss ran and met ``tol``. A short fit seldom does, and is not meant to.
+    coefficients_ : ndarray or None
+        The kernel functions' coefficients, a column for each.
     classes_ : ndarray of shape (n_classes,)
         The sorted labels, after ``fit``.
     n_features_in_ : int
@@ -172,10 +179,13 @@ class KDML(KernelEmbedding):
 
     The paper's method, run to its minimum:
 
-    >>> KDML(2, regularizer="vnd", alpha=1e-4, threshold=0, normalize=False).fit(X, y).converged_
-    True
+    >>> paper = KDML(2, regularizer="vnd", alpha=1e-4, gamma=0.1, threshold=0, normalize=False)
+    >>> paper.fit(X, y).stages_, paper.converged_, paper.trials_
+    (('pair_loss',), True, [])
     """
 
+    coefficients_: Any  # None where the map's columns are the embedding
+    kernel_: Any
     gamma_: float | None
     alpha_: float | None
     stages_: tuple[str, ...]
@@ -333,7 +343,7 @@ class KDML(KernelEmbedding):
             Row indices into ``X``.
         similar : array-like of shape (n_pairs,), default=None
             True or 1 for a similar pair, and False, 0 or −1 for a dissimilar one. None means that
-            all are similar, and about six times as many random pairs then stand as dissimilar.
+            all are matches: the first row of each should find the second among the others.
         groups : array-like of shape (n_rows,), default=None
             As in ``fit``.
 
@@ -352,7 +362,7 @@ class KDML(KernelEmbedding):
         """
         rows = self._check_unlabelled(X)
         if similar is None:
-            target = Pairs.against_random(pairs, rows.shape[0], self._generator())
+            target: Pairs = Matches.against_random(pairs, rows.shape[0], self._generator())
         else:
             target = Pairs.checked(pairs, similar, rows.shape[0])
         self._fit(self._listed(rows, target, "pairs", groups))
@@ -393,7 +403,8 @@ class KDML(KernelEmbedding):
     def pair_probability(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
         """After ``fit_pairs``: the chance that row i of ``A`` and row i of ``B`` are similar.
 
-        It is calibrated on held-out rows, for the mix of labels in the training pairs.
+        It is calibrated on held-out rows, for the mix of labels in the training pairs, or for six
+        random pairs to each match if there were only matches.
 
         Parameters
         ----------
@@ -429,9 +440,12 @@ class KDML(KernelEmbedding):
         Returns
         -------
         similar : ndarray of shape (n_pairs,)
-            True where ``pair_probability`` is above a half.
+            True where ``pair_probability`` is above the level that served held-out pairs best, by
+            their precision and recall. Where similar pairs are rare, that is under a half.
         """
-        return self.pair_probability(A, B) > 0.5
+        chances = self.pair_probability(A, B)
+        assert self.calibration_ is not None
+        return chances > self.calibration_[2]
 
     def to_graph(self, graph: Graph, rows: str) -> str:
         """:meta private:"""
@@ -508,22 +522,22 @@ class KDML(KernelEmbedding):
         self, training: Training, hold_out: bool = False, place: bool = False
     ) -> tuple[list[HeldOut], np.ndarray | None]:
         """Its folds and, if ``place``, the learned part at each row as if that were held out."""
-        asked = {name: getattr(self, name) for name in (*_CHOSEN, *_SPACE, *_PENALTY, "max_iter")}
-        asked |= {"columns": self.n_features_in_, "target": self.target_, "solver": self.solver}
-        warm = self.warm_start and hasattr(self, "_asked")
-        warm = warm and self._unchanged(asked, *_SPACE, "columns", "target")
+        asked = requests.asked_of(self)
+        warm = requests.continues(self, asked)
         training = training.dense_if_small() if self.gamma == "auto" else training
         rng, places, held_out = self._generator(), np.arange(len(training.rows)), None
         with blas_threads(1):
-            request = self._request(asked, warm, training.X, int(rng.integers(2**31)))
-            searched = request.leaves_a_choice or hold_out or training.target.calibrates
-            if searched or self.alpha == "auto":
+            if hold_out or requests.leaves_open(asked):
                 training, places = training.canonical()
-            if warm and self._learner and self._unchanged(asked, *asked):
-                choice = Choice(self._learner, self.normalize_)
+            again = self._learner if warm and requests.unchanged(self, asked, *asked) else None
+            kept = requests.still_chosen(self, asked) if warm and not again else {}
+            request = requests.request_of(self, asked, kept, training.X, int(rng.integers(2**31)))
+            searched = request.leaves_a_choice or hold_out or training.target.calibrates
+            if again:
+                choice = Choice(again, self.normalize_)
             elif searched:
                 with progress_bar("Choosing settings", _EXPECTED_TRIALS, self.verbose) as advance:
-                    choice = choose(training, request, rng, self.n_jobs, advance, hold_out)
+                    choice = Chain(training, request, rng, self.n_jobs, advance, hold_out).choose()
             else:
                 choice = unvalidated(training, request)
             if warm and self.input_features_ and self.n_components == "auto":
@@ -545,60 +559,6 @@ class KDML(KernelEmbedding):
             self.feature_map_ = replace(columns, landmarks=training.rows[columns.landmarks])
         self._asked = asked
         return choice.held_out, held_out
-
-    def _request(self, asked: dict[str, Any], warm: bool, X: Matrix, seed: int) -> Request:
-        kept = self._still_chosen(asked) if warm else {}
-        settings, as_before = asked | kept, "gamma" in kept
-        name = self.kernel_ if as_before else "rbf" if self.kernel == "auto" else self.kernel
-        kernel = resolve_kernel(name, settings["gamma"], X)
-        if self.input_metric in ("diagonal", "full") and kernel.name not in OF_DISTANCES:
-            raise ValueError(
-                f"input_metric={self.input_metric!r} needs a kernel of distances, one of "
-                f"{OF_DISTANCES}, not {self.kernel!r}"
-            )
-        regularizer = find_regularizer("sfn" if self.regularizer == "auto" else self.regularizer)
-        if self.solver == "admm":
-            require_admm_step(regularizer, self.alpha)
-        any_width = settings["gamma"] == "auto" and kernel.gamma is not None
-        kernels: tuple[str, ...] = (str(kernel.name),) if kernel.name in OF_DISTANCES else ()
-        if any_width and self.kernel == "auto" and self.representation in ("auto", "rtr"):
-            kernels = OF_DISTANCES
-        learns_metric = kernels and not as_before and (any_width or self.input_metric != "auto")
-        pair_loss = self.solver == "admm" or "alpha" in kept or _named(asked, _OF_PAIR_LOSS)
-        features, inputs = (
-            _given(self.n_features, _FEATURES),
-            self._inputs if as_before else UNMAPPED,
-        )
-        return Request(
-            Basis(kernel, self.representation, features, seed, self.solver, inputs=inputs),
-            kernels,
-            any_width,
-            self.input_metric if learns_metric else None,
-            regularizer,
-            self.tol,
-            unseen=self.validation == "classes",
-            needs_pair_loss=pair_loss,
-            needs_kernel=pair_loss or _named(asked, _OF_KERNEL),
-            short=self.alpha == "auto",
-            alpha=_given(settings["alpha"]),
-            size=_given(settings["n_components"]),
-            threshold=_given(settings["threshold"]),
-            normalize=_given(settings["normalize"]),
-            max_iter=_given(self.max_iter),
-        )
-
-    def _unchanged(self, asked: dict[str, Any], *names: str) -> bool:
-        return all(asked[name] == self._asked.get(name, asked[name]) for name in names)
-
-    def _still_chosen(self, asked: dict[str, Any]) -> dict[str, Any]:
-        """The last fit's choices. That of α depends on the whole problem."""
-        names = [name for name in _CHOSEN if asked[name] == self._asked[name] == "auto"]
-        kept = {name: getattr(self, f"{name}_") for name in names}
-        if "n_components" in kept:  # without the input's features
-            kept["n_components"] = None if self.kernel_ is None else self.coefficients_.shape[1]
-        if not self._unchanged(asked, *_PENALTY):
-            kept.pop("alpha", None)
-        return {name: value for name, value in kept.items() if value is not None}
 
     def _finished(
         self, training: Training, choice: Choice, request: Request, warm: bool
@@ -634,7 +594,7 @@ class KDML(KernelEmbedding):
             base.inputs if base else UNMAPPED,
             None if learned.fit else learner,
         )
-        self.input_metric_ = self._inputs.form
+        self.input_metric_ = learner.described().get("input_metric")
         if choice.importances is not None:
             self.feature_importances_ = choice.importances
         elif training.precomputed:
@@ -646,7 +606,10 @@ class KDML(KernelEmbedding):
         self.held_out_score_ = choice.trials[-1]["score"] if choice.trials else None
         self.baseline_score_, self.calibration_ = choice.baseline, choice.calibration
         if target.calibrates and not choice.calibration:
-            self.calibration_ = target.calibration([(target, (self._embed(X),) * 2)])
+            every = np.arange(X.shape[0])  # too few to hold any out
+            self.calibration_ = target.calibration(
+                [(Fold(every, every, target, target), (self._embed(X),))]
+            )
         self._keep_solution(learned)
         # Distances have the loss's scale. SHN nears a collapse too slowly to arrive within tol.
         regularizer = learned.fit.problem.regularizer if learned.fit and self.alpha_ else None
@@ -659,7 +622,7 @@ class KDML(KernelEmbedding):
     def _keep_solution(self, learned: Learned) -> None:
         """What only the pair loss has."""
         self.alpha_ = self.threshold_ = self.gram_ = self.objective_ = None
-        self.n_iter_, self.converged_ = 1, True
+        self.n_iter_, self.converged_ = 1, False
         if (fit := learned.fit) is None:
             return
         solution, recipe = fit.solution, fit.recipe
@@ -686,11 +649,3 @@ def _signed(learned: Learned, X: Matrix) -> Learned:
     if fit is not None:
         fit = replace(fit, solution=replace(fit.solution, functions=fit.solution.functions * signs))
     return learned._replace(coef=learned.coef * signs, values=learned.values * signs, fit=fit)
-
-
-def _named(settings: dict[str, Any], names: tuple[str, ...]) -> bool:
-    return any(settings[name] != "auto" for name in names)
-
-
-def _given(value: Any, default: Any = None) -> Any:
-    return default if isinstance(value, str) else value

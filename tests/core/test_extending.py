@@ -34,7 +34,7 @@ class Heights(Target):
     def goal(self, size, rng):
         return Goal(lambda rows: self.heights[rows, None], self.heights.var())
 
-    def folds(self, unseen, leaders, rng):
+    def folds(self, rows, leaders, count, unseen, rng):
         parts = np.split(rng.permutation(len(self.heights)), 2)
         return [Fold(*parts, *(Heights(self.heights[part]) for part in parts))]
 
@@ -47,7 +47,7 @@ def test_a_new_target_is_tuned_and_fitted():
     model._fit(
         model._listed(model._check_unlabelled(X[:90]), Heights(heights[:90]), "heights", None)
     )
-    assert len({trial["gamma"] for trial in model.trials_}) > 2
+    assert model.held_out_score_ > model.baseline_score_
     assert abs(spearmanr(model.transform(X[90:])[:, 0], heights[90:])[0]) > 0.8
 
 
@@ -60,7 +60,9 @@ def test_a_new_regulariser_is_one_entry(monkeypatch):
     named = KDML(regularizer="quartic", **GIVEN).fit(X, y)
     free = KDML(regularizer=None, **GIVEN).fit(X, y)
     assert quartic(named.gram_)[0] < quartic(free.gram_)[0] / 10
-    np.testing.assert_array_equal(KDML(regularizer=quartic, **GIVEN).fit(X, y).coef_, named.coef_)
+    np.testing.assert_array_equal(
+        KDML(regularizer=quartic, **GIVEN).fit(X, y).coefficients_, named.coefficients_
+    )
     with pytest.raises(ValueError, match="needs regularizer 'sfn', 'vnd' or 'ldd'"):
         named.set_params(solver="admm").fit(X, y)
 

@@ -78,7 +78,7 @@ def test_lbfgs_reaches_an_independent_optimum(regularizer, threshold):
         **PAPER | {"threshold": threshold},
     )
     assert model.fit(X, y).objective_ == pytest.approx(best, rel=1e-5)
-    G = model.coef_.T @ twins.rbf_gram(X, X, 0.3) @ model.coef_
+    G = model.coefficients_.T @ twins.rbf_gram(X, X, 0.3) @ model.coefficients_
     recomputed = twins.kdml_loss_grad(model.transform(X), y, threshold)[0]
     assert model.objective_ == pytest.approx(
         recomputed + 1e-3 * REGULARIZERS[regularizer].penalty(G)[0]
@@ -92,8 +92,8 @@ def test_more_features_than_rows_reach_the_optimum_over_all_coefficients(regular
     features = model.feature_map_.project(X, None, 1)
     objective = plain_objective(features, regularizer, 0.0)
     best = least_value(objective, np.random.default_rng(2).standard_normal((6, 270)) / 5)
-    assert objective(model.coef_.ravel())[0] == pytest.approx(best, rel=1e-5)
-    np.testing.assert_allclose(model.gram_, model.coef_.T @ model.coef_, atol=1e-8)
+    assert objective(model.coefficients_.ravel())[0] == pytest.approx(best, rel=1e-5)
+    np.testing.assert_allclose(model.gram_, model.coefficients_.T @ model.coefficients_, atol=1e-8)
 
 
 @pytest.mark.parametrize("form", [np.asarray, csr_matrix])
@@ -108,7 +108,7 @@ def test_ldd_keeps_out_of_the_null_space_of_repeated_rows():
     digits, labels = load_digits(return_X_y=True)
     rows, labels = np.r_[digits[:1000], digits[:20]], np.r_[labels[:1000], (labels[:20] + 1) % 10]
     model = KDML(30, regularizer="ldd", alpha=1e-7, max_iter=60, tol=0, **PAPER | {"gamma": 1e-3})
-    coef = model.fit(rows, labels).coef_
+    coef = model.fit(rows, labels).coefficients_
     assert np.linalg.norm(coef[:20] - coef[1000:]) < 0.05 * np.linalg.norm(coef)
 
 

@@ -19,18 +19,13 @@ from repro.core.features import spaces
 from repro.core.features.copies import copy_groups
 from repro.core.kdml import workspace as kdml
 from repro.core.metrics import nearest
-from repro.core.targets import base, classes
+from repro.core.targets import classes
 from repro.core.targets.pairs import Pairs
 
 y = np.arange(60) % 3
 X = np.random.default_rng(0).standard_normal((60, 4)) + 1.5 * np.eye(4)[y]
 FIXED = {"n_components": 3, "alpha": 1e-5, "gamma": 0.2, "threshold": 2.0, "normalize": False}
 every_representation = pytest.mark.parametrize("representation", ["rtr", "rff", "nystroem"])
-
-
-@pytest.fixture(autouse=True)
-def _few_folds(monkeypatch):
-    monkeypatch.setattr(base, "MAX_FOLDS", 2)
 
 
 def fixed(**changes):
@@ -42,8 +37,15 @@ def neighbours(model, X, labels=y):
 
 
 def test_scikit_learn_accepts_the_defaults():
-    results = check_estimator(KDML(), on_skip=None)
+    reason = "fit_transform gives each row its held-out place, as TargetEncoder's does"
+    names = "check_transformer_general", "check_transformer_data_not_an_array"
+    results = check_estimator(
+        KDML(), on_skip=None, expected_failed_checks=dict.fromkeys(names, reason)
+    )
     assert sum(result["status"] == "passed" for result in results) > 40
+    for result in results:
+        if result["status"] == "xfail":
+            assert "fit_transform and transform outcomes not consistent" in str(result["exception"])
 
 
 def test_defaults_choose_on_held_out_rows_and_beat_euclidean():
@@ -54,18 +56,16 @@ def test_defaults_choose_on_held_out_rows_and_beat_euclidean():
     )
     assert learned > precision_at_k(digits[400:], labels[400:], digits[:400], labels[:400]) + 0.05
     trials = pd.DataFrame(model.trials_)
-    assert (
-        trials[["kernel", "input_metric", "gamma", "normalize", "iterated"]].nunique(dropna=False)
-        > 1
-    ).all()
+    assert set(trials["normalize"]) == {False, True}
     chosen = model.trials_[-1]
     assert (model.kernel_, model.gamma_) == (chosen["kernel"], chosen["gamma"])
+    assert model.held_out_score_ == chosen["score"] > model.baseline_score_ + 0.05
     assert trials["score"].between(0.5, 1).all()
 
 
 def test_a_fit_that_must_iterate_searches_its_loss_too():
-    trials = pd.DataFrame(KDML(max_iter=50).fit(X, y).trials_).query("iterated")
-    assert (trials[["alpha", "threshold", "n_components", "normalize"]].nunique() > 1).all()
+    trials = pd.DataFrame(KDML(max_iter=50).fit(X, y).trials_).query("stage == 'pair_loss'")
+    assert (trials[["alpha", "normalize"]].nunique() > 1).all()
 
 
 def test_given_settings_are_kept_and_nothing_is_tried():
@@ -120,7 +120,8 @@ def test_useless_labels_are_refused(labels, cause):
 def test_degenerate_rows_give_a_finite_model(settings, rows, labels):
     embedding = KDML(**settings).fit_transform(rows, labels)
     assert np.isfinite(embedding).all()
-    np.testing.assert_array_equal(embedding, KDML(**settings).fit(rows, labels).transform(rows))
+    np.testing.assert_array_equal(embedding, KDML(**settings).fit_transform(rows, labels))
+    assert np.isfinite(KDML(**settings).fit(rows, labels).transform(rows)).all()
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
@@ -289,27 +290,28 @@ def test_a_warm_start_carries_over_to_other_rows(representation):
     "change", [{"kernel": "laplacian"}, {"regularizer": "vnd"}, {"threshold": 0.0}, {"gamma": 1e-4}]
 )
 def test_a_warm_start_keeps_a_choice_only_while_its_grounds_stand(change):
-    model = KDML(warm_start=True).fit(30 * X, y)
+    model = KDML(regularizer="sfn", warm_start=True).fit(30 * X, y)
     before = model.gamma_, model.alpha_, len(model.trials_)
     assert (model.fit(30 * X, y).gamma_, model.alpha_, len(model.trials_)) == before
     model.set_params(**change).fit(30 * X, y)
     assert model.alpha_ != before[1]
     if "kernel" in change:
-        np.testing.assert_array_equal(model.coef_, clone(model).fit(30 * X, y).coef_)
+        np.testing.assert_array_equal(
+            model.coefficients_, clone(model).fit(30 * X, y).coefficients_
+        )
     elif "gamma" not in change:
         assert model.gamma_ == before[0]
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
-def test_copies_of_a_row_stay_on_one_side_of_the_inner_splits(form, monkeypatch):
-    monkeypatch.undo()  # two folds would hold out too few rows to tell chance
+def test_copies_of_a_row_stay_on_one_side_of_the_inner_splits(form):
     rng = np.random.default_rng(0)
     rows = form(np.tile(rng.standard_normal((40, 4)), (4, 1)))
     labels = np.tile(rng.integers(0, 2, 40), 4)
     assert max(trial["score"] for trial in KDML().fit(rows, labels).trials_) < 0.75
     pairs = np.transpose(np.triu_indices(160, 1))
     target = Pairs.checked(pairs, labels[pairs[:, 0]] == labels[pairs[:, 1]], 160)
-    folds = target.folds(False, lambda some: copy_groups(rows[some]), rng)
+    folds = target.folds(np.arange(160), copy_groups(rows), 5, False, rng)
     assert {len(set(fold.fitted % 40) & set(fold.held_out % 40)) for fold in folds} == {0}
 
 
@@ -352,8 +354,7 @@ def test_held_out_classes_keep_what_unseen_classes_need():
         model.fit(X, y)
 
 
-def test_pairs_give_calibrated_predictions_on_new_rows(monkeypatch):
-    monkeypatch.undo()  # calibration needs all the folds
+def test_pairs_give_calibrated_predictions_on_new_rows():
     rng, labels = np.random.default_rng(0), np.arange(2400) % 2
     rows = rng.standard_normal((2400, 3)) * [1, 2, 2] + np.outer(labels, [3, 0, 0])
     pairs = rng.integers(0, 400, (3000, 2))

@@ -1,14 +1,15 @@
-"""What ``KDML()`` chooses by itself: kernels, a metric on the input, pins and the input beside."""
+"""What ``KDML()`` chooses by itself: its stages, kernels and metrics on the input."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import pdist
+from sklearn.feature_selection import RFE
 from sklearn.neighbors import KNeighborsClassifier
 
 from repro import KDML, load, map_at_r, save
 from repro.core.features.maps import LandmarkMap
-from repro.core.kdml import workspace
-from repro.core.targets import classes
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((700, 40))
@@ -64,7 +65,11 @@ def test_a_full_metric_finds_a_direction_that_is_no_column():
 @pytest.mark.parametrize("kernel", ["rbf", "exponential", "laplacian"])
 def test_a_given_kernel_and_size_bind(kernel):
     model = KDML(3, kernel=kernel).fit(X[:80, :4], y[:80])
-    assert {trial["kernel"] for trial in model.trials_} == {model.kernel_} == {kernel}
+    assert (
+        {trial["kernel"] for trial in model.trials_ if trial["stage"]}
+        == {model.kernel_}
+        == {kernel}
+    )
     assert model.transform(X[:, :4]).shape[1] == 3
 
 
@@ -72,8 +77,8 @@ def test_given_settings_are_one_rbf_fit_on_the_input_as_it_is():
     model = KDML(**GIVEN).fit(X[:80], y[:80])
     plain = KDML(**GIVEN, kernel="rbf", input_metric=None).fit(X[:80], y[:80])
     assert type(model.feature_map_) is LandmarkMap
-    assert (model.kernel_, model.input_metric_, model.beside_) == ("rbf", None, None)
-    np.testing.assert_array_equal(model.coef_, plain.coef_)
+    assert (model.kernel_, model.input_metric_, model.input_features_) == ("rbf", None, None)
+    np.testing.assert_array_equal(model.coefficients_, plain.coefficients_)
 
 
 def test_a_metric_that_is_asked_for_is_learned_at_the_given_width():
@@ -93,27 +98,83 @@ def test_wide_sparse_rows_get_a_metric_and_stay_sparse():
     assert vote(model, rows, labels) > 0.88
     assert set(np.argsort(model.feature_importances_)[-3:]) == {0, 1, 2}
     first = getattr(model.feature_map_, "parts", [model.feature_map_])[0]
-    assert sparse.issparse(first.inner.landmarks)
+    assert sparse.issparse(first.stored.rows)
 
 
-def test_many_rows_take_the_metric_to_landmarks(monkeypatch):
-    monkeypatch.setattr(workspace, "EXACT_ROWS", 100)
-    monkeypatch.setattr(classes, "_BLOCK_ROWS", 128)
-    model = KDML(n_features=50).fit(X[:300, :15], y[:300])
-    assert (model.representation_, len(model.coef_) <= 50) == ("nystroem", True)
+def test_landmarks_that_are_asked_for_come_after_the_metric():
+    model = KDML(representation="nystroem", n_features=50).fit(X[:300, :15], y[:300])
+    assert (model.representation_, len(model.coefficients_) <= 50) == ("nystroem", True)
     assert vote(model, X[:, :15], n=300) > 0.88
 
 
-def test_pins_move_the_training_rows_and_no_others():
+def test_transform_is_continuous_at_the_training_rows():
     labels = X[:, 0] + np.random.default_rng(1).standard_normal(700) > 0
     model = KDML().fit(X[:200, :3], labels[:200])
-    assert model.trials_[-1]["pinned"]
-    pins = model.feature_map_.parts[-1]
-    assert np.abs(pins.project(X[200:, :3], None, 1)).max() < 1e-3
-    assert map_at_r(model.transform(X[:200, :3]), labels[:200]) > 0.99
+    at, near = model.transform(X[:200, :3]), model.transform(X[:200, :3] + 1e-2)
+    assert np.abs(at - near).max() < 0.05 * at.std(axis=0).max()
 
 
-def test_the_input_beside_keeps_what_only_new_classes_differ_in():
+@pytest.mark.parametrize(
+    "named",
+    [
+        {"regularizer": "vnd"},
+        {"regularizer": None},
+        {"solver": "admm", "max_iter": 5},
+        {"alpha": 1e-4},
+        {"threshold": 2.0},
+        {"max_iter": 5},
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore:the fit stopped")
+def test_a_named_setting_of_the_pair_loss_runs_it(named):
+    model = KDML(**named).fit(X[:60, :3], y[:60])
+    assert model.stages_ == ("pair_loss",)
+    assert np.isfinite([model.alpha_, model.objective_, model.baseline_score_]).all()
+
+
+def test_a_stage_that_did_not_run_reports_nothing(circle):
+    assert circle.stages_ == ("regression",)
+    assert (circle.alpha_, circle.objective_, circle.threshold_, circle.gram_) == (None,) * 4
+
+
+def test_an_input_that_nothing_beats_is_left_untouched(tmp_path):
+    labels = np.arange(90) % 3
+    rows = 0.1 * X[:90, :3] + 5 * np.eye(3)[labels]
+    model = KDML().fit(rows, labels)
+    assert (model.stages_, model.held_out_score_) == ((), model.baseline_score_)
+    save(model, tmp_path / "model.npz")
+    np.testing.assert_allclose(pdist(load(tmp_path / "model.npz").transform(rows)), pdist(rows))
+    assert KDML(kernel="rbf").fit(rows, labels).stages_ == ("regression",)
+
+
+def test_no_columns_unit_decides_the_metric(circle):
+    units = np.geomspace(1e-4, 1e6, 40)
+    model = KDML().fit(X[:200] * units + 1e3, y[:200])
+    np.testing.assert_allclose(
+        pdist(model.transform(X[200:260] * units + 1e3)),
+        pdist(circle.transform(X[200:260])),
+        atol=0.05,
+    )
+
+
+def test_feature_elimination_keeps_the_telling_columns():
+    labels = X[:150, 4:7].sum(axis=1) > 0
+    assert RFE(KDML(), n_features_to_select=3).fit(X[:150, :7], labels).support_[4:].all()
+
+
+def test_several_kernels_share_one_copy_of_the_rows(circle, tmp_path):
+    save(circle, tmp_path / "model.npz")
+    with np.load(tmp_path / "model.npz") as archive:
+        assert [each.dtype for each in archive.values() if each.shape == (200, 40)] == [np.float32]
+
+
+def test_text_columns_name_the_encoder():
+    with pytest.raises(ValueError, match=r"column 'town'.*TableEncoder"):
+        KDML().fit(pd.DataFrame({"size": X[:30, 0], "town": ["a", "b", "c"] * 10}), y[:30])
+
+
+def test_the_inputs_features_keep_what_only_new_classes_differ_in():
     draw, labels = np.random.default_rng(0).standard_normal, np.arange(300) % 30
     rows = draw((30, 60))[labels] + 1.3 * draw((300, 60))
     seen = labels < 9

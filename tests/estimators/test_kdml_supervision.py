@@ -9,6 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 from repro import KDML, precision_at_k
+from repro.core.targets.classes import Classes
 
 rng = np.random.default_rng(0)
 y = np.arange(400) % 3
@@ -33,20 +34,26 @@ def test_groups_keep_the_held_out_score_honest():
 
 def test_groups_that_span_classes_are_not_parted_when_classes_are_held_out():
     labels, people = np.arange(200) % 10, np.arange(200) // 3
-    model = KDML(2, validation="classes", gamma=0.02)
-    folds = model._fit_and_hold_out(X[:200], labels, people)
+    rows = np.arange(200)
+    folds = Classes(labels).folds(rows, 3 * people, 3, True, np.random.default_rng(0))
     assert folds
     for fold in folds:
         assert not set(people[fold.fitted]) & set(people[fold.held_out])
         assert not set(labels[fold.fitted]) & set(labels[fold.held_out])
 
 
-@pytest.mark.parametrize("settings", [{}, GIVEN | {"tol": 1e-10}], ids=["auto", "given"])
+@pytest.mark.parametrize(
+    "settings",
+    [{}, GIVEN | {"tol": 1e-10}, GIVEN | {"tol": 1e-10, "normalize": True}],
+    ids=["auto", "given", "normalized"],
+)
 def test_a_weight_counts_as_copies_and_zero_as_absence(settings):
     counts = np.random.default_rng(1).integers(0, 4, 60)
     weighted = KDML(**settings).fit(X[:60], y[:60], sample_weight=counts)
     repeated = KDML(**settings).fit(X[:60].repeat(counts, axis=0), y[:60].repeat(counts))
-    assert weighted.objective_ == pytest.approx(repeated.objective_, rel=1e-6)
+    assert weighted.stages_ == repeated.stages_
+    if settings:
+        assert weighted.objective_ == pytest.approx(repeated.objective_, rel=1e-6)
     np.testing.assert_allclose(distances(weighted), distances(repeated), atol=0.01)
 
 

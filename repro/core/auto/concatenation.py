@@ -79,11 +79,15 @@ class InputFeatures:
 
 
 def concatenate(
-    validation: Validation, best: Candidate, shares: Sequence[float] = _SHARES
+    validation: Validation,
+    best: Candidate,
+    generous: bool = False,
+    shares: Sequence[float] = _SHARES,
 ) -> Candidate:
-    """With the largest share of the input that no smaller one beats.
+    """With the best share of the input or, if ``generous``, the largest that is as good.
 
-    Known classes cannot show what the input is for, so it is the learned part that must gain.
+    Known classes cannot show what the input is for, so it gets what they can spare: a standard
+    error of the score.
     """
 
     def parts(i: int) -> tuple[InputFeatures, Sides]:
@@ -102,9 +106,11 @@ def concatenate(
             joined = features.shared(share, normalize).joined
             sides.append((joined(learned[0], own[0]), joined(learned[1], own[1])))
         tried.append(validation.rescored(replace(plain, sides=sides, input_share=share)))
-        if validation.beats(best_of(tried), tried[-1]):
-            return tried[-2]
-    return tried[-1]
+        top = best_of(tried)
+        if tried[-1].score < top.score - validation.standard_error(top.scores):
+            tried.pop()
+            break
+    return tried[-1] if generous else best_of(tried)
 
 
 def _whitening(view: InputMap, X: Matrix, Z: np.ndarray) -> tuple[InputMap, np.ndarray]:

@@ -9,6 +9,7 @@ from scipy.sparse import csr_matrix, issparse
 
 from repro.core.features.inputs import InputMap
 from repro.core.features.kernels import Matrix, center_of
+from repro.core.features.scaling import unit_free
 from repro.ops._arrays import spread_rows
 from repro.ops._products import row_products
 
@@ -48,6 +49,22 @@ def with_factor(view: InputMap, factor: np.ndarray, X: Matrix) -> InputMap:
     if not spread > 0:  # the regression was constant
         return replace(inputs, factor=np.ones(X.shape[1]))
     return replace(inputs, factor=factor * float(np.sqrt(variances(sample).sum() / spread)))
+
+
+def own_units(view: InputMap, X: Matrix) -> InputMap:
+    """``view``, and then each column in units of its own spread, unless the rows have one unit."""
+    factor = unit_free(view(X), np.arange(X.shape[0])).factor
+    return view if factor is None else with_factor(view, factor * varies(X), X)
+
+
+def varies(X: Matrix) -> np.ndarray:
+    """Which columns do. A sparse one may, in rows that these lack."""
+    return np.ones(X.shape[1], bool) if issparse(X) else np.ptp(X, axis=0) > 0
+
+
+def has_room_for_metric(X: Matrix) -> bool:
+    """Whether a weight for each column would not outweigh the rows, as in a huge hashed space."""
+    return not issparse(X) or X.nnz >= X.shape[1] / 4
 
 
 def variances(X: Matrix) -> np.ndarray:
@@ -94,5 +111,5 @@ def screened(X: np.ndarray, wanted: np.ndarray, weights: np.ndarray | None) -> n
     shares, spreads = np.maximum(explained - luck, 0), variances(X)
     shares += _FAINT * shares.mean()
     # A constant column has a variance of rounding errors, which must not be blown up.
-    varies = np.ptp(X, axis=0) > 64 * np.finfo(X.dtype).eps * np.abs(least)
-    return np.sqrt(shares / np.where(varies & (spreads > 0), spreads, np.inf))
+    varied = np.ptp(X, axis=0) > 64 * np.finfo(X.dtype).eps * np.abs(least)
+    return np.sqrt(shares / np.where(varied & (spreads > 0), spreads, np.inf))

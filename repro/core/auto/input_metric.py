@@ -9,19 +9,24 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.sparse import issparse
 
-from repro.core.auto.factors import pooled, screened, two_valued, with_factor
-from repro.core.auto.gradients import gradient_factor
+from repro.core.auto.factors import (
+    has_room_for_metric,
+    own_units,
+    pooled,
+    screened,
+    two_valued,
+    with_factor,
+)
+from repro.core.auto.gradients import SHARP, gradient_factor
 from repro.core.auto.problem import GAIN, Regressions, usual_kernel
 from repro.core.auto.ridge import ExactRidge
 from repro.core.auto.validation import Sides
 from repro.core.features.inputs import UNMAPPED, InputMap
 from repro.core.features.kernels import Matrix
-from repro.core.features.scaling import unit_free
 
 _ALIKE = 1.5  # columns whose spreads differ by less have one unit already
 _ROUNDS = 8
 _PATIENCE = 3  # among many columns of noise, it takes rounds for a few to stand out
-_SHARP = 1e-3  # the ridge of the fits that give gradients: a larger one blurs the columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,8 @@ class Metric:
 def learned_metrics(problem: Regressions) -> list[Metric]:
     """Those of the form that the user asked for, or of any, with the best first."""
     form, X, cost, n_rows = problem.request.input_metric, problem.X, problem.cost, problem.n_rows
+    if form == "auto" and not has_room_for_metric(X):
+        return [Metric(UNMAPPED, problem.same(UNMAPPED))]
     if form is None:
         return [_assessed(problem, problem.same(UNMAPPED))]
     if not problem.request.any_width:  # the width is in the input's own units
@@ -66,19 +73,17 @@ def _start(problem: Regressions) -> Metric:
     """The columns in units of their own spread, unless their given units or their roots gain."""
     sample = problem.X[problem.searched]
 
-    def scaled(view: InputMap) -> InputMap:
-        factor = unit_free(view(sample), np.arange(sample.shape[0])).factor
-        return view if factor is None else with_factor(view, factor, sample)
-
-    inputs = scaled(UNMAPPED)
-    best, own_units = _assessed(problem, problem.same(inputs)), inputs.factor is not None
-    if inputs.factor is not None and inputs.factor.max() > _ALIKE * inputs.factor.min():
+    inputs = own_units(UNMAPPED, sample)
+    best, scaled = _assessed(problem, problem.same(inputs)), inputs.factor is not None
+    if inputs.factor is not None and np.any(
+        (inputs.factor > 0) & (_ALIKE * inputs.factor < inputs.factor.max())
+    ):
         given = _assessed(problem, problem.same(UNMAPPED))
         if _gains(given, best):
-            best, own_units = given, False
-    if not two_valued(sample):
+            best, scaled = given, False
+    if problem.request.input_metric == "auto" and not two_valued(sample):
         roots = InputMap.roots_of(problem.X)
-        rooted = _assessed(problem, problem.same(scaled(roots) if own_units else roots))
+        rooted = _assessed(problem, problem.same(own_units(roots, sample) if scaled else roots))
         best = rooted if _gains(rooted, best) else best
     return best
 
@@ -92,7 +97,9 @@ def _from_single_columns(problem: Regressions, rival: Metric) -> list[Metric]:
 
     def inputs(i: int) -> InputMap:
         rows = problem.rows[i][0]
-        return with_factor(UNMAPPED, screened(rows, problem.wanted[i], problem.weights[i]), rows)
+        return with_factor(
+            UNMAPPED, screened(rows, problem.wanted[i], problem.weights[i]), problem.X
+        )
 
     first = _assessed(problem, problem.each(inputs))
     if not _gains(first, rival):
@@ -106,7 +113,7 @@ def _assessed(problem: Regressions, inputs: list[InputMap], form: str = "diagona
     def assess(i: int) -> tuple[Sides, np.ndarray]:
         rows, weights, n_jobs = problem.rows[i][0], problem.weights[i], problem.n_jobs
         ridge = ExactRidge(rows, problem.basis.of(inputs[i], kernel), weights, n_jobs)
-        coef, sides = problem.predicted(i, ridge, _SHARP)
+        coef, sides = problem.predicted(i, ridge, SHARP)
         return sides, gradient_factor(rows, inputs[i], ridge.gram, coef, weights, form, n_jobs)
 
     sides, suggested = zip(*problem.each(assess), strict=True)
@@ -119,8 +126,7 @@ def _rounds(problem: Regressions, last: Metric, form: str) -> Metric:
     """The best of the metrics that follow from one another."""
     found: list[Metric] = []
     while len(found) < _ROUNDS:
-        factors = zip(last.suggested, problem.rows, strict=True)
-        inputs = [with_factor(last.view, factor, rows) for factor, (rows, _) in factors]
+        inputs = [with_factor(last.view, factor, problem.X) for factor in last.suggested]
         before, last = last, _assessed(problem, inputs, form)
         found.append(last)
         lost = last.loss > before.loss + 4 * GAIN * abs(before.loss)

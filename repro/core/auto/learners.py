@@ -1,8 +1,8 @@
 """What a user asked for, and the form in which a stage proposes a way to fit it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class Request:
     threshold: float | None = None
     normalize: bool | None = None
     max_iter: int | None = None
+    n_features: int | None = None
     # Of the last fit only: a model to continue from, and what to call after each iteration.
     earlier: tuple[FeatureMap, np.ndarray] | None = None
     callback: Callback | None = None
@@ -46,6 +47,11 @@ class Request:
         derived = self.alpha is None and self.regularizer is not None
         unset = None in (self.size, self.threshold, self.normalize)
         return derived or unset or self.any_width or self.input_metric is not None
+
+    @property
+    def allows_cells(self) -> bool:
+        ours = self.basis.representation == "auto" and self.any_width and bool(self.kernels)
+        return ours and not (self.needs_pair_loss or self.unseen)
 
     def compact(self, X: Matrix) -> bool:
         """Whether an exact fit keeps its rows once and in float32, for all its kernels."""
@@ -104,6 +110,10 @@ class Learner(ABC):
 
     @abstractmethod
     def fit(self, X: Matrix, target: Target, request: Request, n_jobs: int | None) -> Learned: ...
+
+    def on(self, base: BaseRegressor) -> Self:
+        """Where it has one base regressor: the same, with another."""
+        return replace(self, first=base)  # type: ignore[type-var]
 
     def described(self) -> dict[str, Any]:
         """Its part of an entry in ``trials_``."""

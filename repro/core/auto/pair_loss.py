@@ -26,6 +26,7 @@ class PairLoss(Learner):
     first: BaseRegressor
     recipe: Recipe  # of a trial
     alpha: float | None = None  # that the recipe came to, in a trial
+    on_landmarks: bool = False
 
     @property
     def stages(self) -> tuple[str, ...]:
@@ -40,6 +41,8 @@ class PairLoss(Learner):
         return super().described() | {"alpha": self.alpha, "threshold": self.recipe.threshold}
 
     def fit(self, X: Matrix, target: Target, request: Request, n_jobs: int | None) -> Learned:
+        if self.on_landmarks:
+            request = replace(request, basis=replace(request.basis, representation="nystroem"))
         stored = StoredRows.of(X) if request.compact(X) else None
         X, base = X if stored is None else stored.restored(), self.base
         basis = request.basis.of(self.first.inputs, self.first.kernel)

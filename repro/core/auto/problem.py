@@ -1,24 +1,18 @@
 """The regressions that model selection judges: what each fold regresses onto, and their loss."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from repro.core.auto.cost import Cost
-from repro.core.auto.learners import THRESHOLD
 from repro.core.auto.ridge import ExactRidge, FeatureRidge
 from repro.core.auto.validation import Sides, Validation
 from repro.core.features.inputs import InputMap
 from repro.core.features.kernels import Kernel, Matrix, resolve_kernel
-from repro.core.kdml.fit import Fitter
-from repro.core.kdml.recipe import Recipe
 from repro.core.metrics import unit_rows
 from repro.core.targets.base import Target
 from repro.ops._arrays import spread_rows
 
 GAIN = 0.005  # of the validation loss; less is no reason to go on
 _WIDTH = 0.5  # times one over the typical distance, or its square
-_TEACHING = 30  # iterations
 
 
 class Regressions:
@@ -33,9 +27,11 @@ class Regressions:
         )
         self.basis, self._folds = self.request.basis, validation.folds
         self.n_rows, self.is_cheap = len(self._folds[0].fitted), len(self._folds) > 2
-        self._goal = target.goal(0, np.random.default_rng(self.basis.seed))
+        goal = target.goal(0, np.random.default_rng(self.basis.seed))
+        assert goal is not None
+        self._goal = goal
         self.weights = [fold.target.relative_weights() for fold in self._folds]
-        wanted = self.each(self._wanted)
+        wanted = [goal.values(fold.fitted) for fold in self._folds]
         self._means = [np.average(y, 0, w) for y, w in zip(wanted, self.weights, strict=True)]
         self.wanted = [y - mean for y, mean in zip(wanted, self._means, strict=True)]
         self._held_out = np.concatenate([fold.held_out for fold in self._folds])
@@ -46,17 +42,6 @@ class Regressions:
 
     def same(self, inputs: InputMap) -> list[InputMap]:
         return [inputs] * len(self._folds)
-
-    def _wanted(self, i: int) -> np.ndarray:
-        """A target that has no goal lends the embedding of a short fit."""
-        fold = self._folds[i]
-        if self._goal is not None:
-            return self._goal.values(fold.fitted)
-        size = self.request.n_components(fold.target)
-        recipe = Recipe(self.request.regularizer, None, size, THRESHOLD, max_iter=_TEACHING)
-        fitter = Fitter(self.rows[i][0], fold.target, self.n_jobs)
-        fit = fitter.fit(replace(self.basis, solver="lbfgs"), recipe)
-        return fit.workspace.space.values(fit.solution.functions)
 
     def predicted(
         self, i: int, regression: ExactRidge | FeatureRidge, ridge: float, columns: Matrix = None
@@ -72,13 +57,13 @@ class Regressions:
 
     def loss(self, sides: list[Sides]) -> float:
         """The goal's, or one less the score where held-out rows have no place in a goal."""
-        if self._goal is not None and not self._folds[0].unseen:
+        if not self._folds[0].unseen:
             found = np.vstack([held_out for _, held_out in sides])
             return self._goal.loss(self._held_out, found, self._shares)
         scores = []
         for fold, both in zip(self._folds, sides, strict=True):
             centred = [side - both[0].mean(axis=0) for side in both]
-            scores.append(fold.scores(*(map(unit_rows, centred) if fold.unseen else centred)))
+            scores.append(fold.scores(*map(unit_rows, centred)))
         return 1 - float(np.concatenate(scores).mean())
 
 

@@ -130,7 +130,7 @@ class FeatureRidge:
             values = (self._weights[cut, None] * wanted(cut)).astype(self._weights.dtype)
             return self.map.columns(self._X[cut], 1).T @ values, values.sum(axis=0)
 
-        right, totals = 0.0, 0.0
+        right, totals = np.zeros((2, 1, 1))
         for part, total in ordered_map(products, self._cuts, self._n_jobs):
             right, totals = right + part.astype(float), totals + total.astype(float)
         if self._features.whitening is not None:

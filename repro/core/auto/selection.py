@@ -13,6 +13,7 @@ from repro.core.auto.learners import BaseRegressor
 from repro.core.auto.problem import GAIN, Regressions, usual_kernel
 from repro.core.auto.ridge import ridge_on
 from repro.core.auto.validation import Sides
+from repro.core.features.inputs import InputMap
 from repro.core.features.kernels import Kernel
 
 _MOST_RIDGE = 100.0
@@ -25,6 +26,12 @@ class Selection(NamedTuple):
     bases: tuple[BaseRegressor, ...]  # for all rows, the best first
     by_fold: list[tuple[BaseRegressor, ...]]
     importances: np.ndarray | None
+
+    @classmethod
+    def of(cls, inputs: list[InputMap], kernel: Kernel) -> "Selection":
+        """One kernel, after a map for all rows and then one for each fold."""
+        whole, *by_fold = ((BaseRegressor(each, kernel),) for each in inputs)
+        return cls(whole, list(by_fold), None)
 
 
 @dataclass(frozen=True, eq=False)

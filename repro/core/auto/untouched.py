@@ -35,6 +35,10 @@ def is_wide_and_sparse(X: Matrix) -> bool:
     return issparse(X) and X.shape[1] > SKETCH
 
 
+def dense_width(X: Matrix) -> int:
+    return SKETCH if is_wide_and_sparse(X) else X.shape[1]
+
+
 def dense_view(X: Matrix) -> InputMap:
     """A map that keeps distances, into few enough columns to be dense: a CountSketch if need be."""
     if not is_wide_and_sparse(X):

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from repro.core.auto.learners import Learned, Learner, Request
+from repro.core.auto.untouched import is_wide_and_sparse
 from repro.core.features.kernels import Matrix
 from repro.core.metrics import unit_rows
 from repro.core.progress import Advance
@@ -17,6 +18,7 @@ Result = TypeVar("Result")
 Sides = tuple[np.ndarray, np.ndarray]  # an embedding of a fold's fitted and held-out rows
 
 _THREADED_ROWS = 300  # below this, threads would only queue for the interpreter
+_FLOAT64_ROWS = 400  # trials on more rows are made in float32
 _SETTINGS = ("kernel", "input_metric", "gamma", "ridge", "alpha", "threshold")
 
 
@@ -29,7 +31,9 @@ class Candidate:
     scores: np.ndarray  # of each held-out row or pair
     normalize: bool = False
     input_share: float = 0.0
-    finished: Learned | None = None  # the fit on all rows, if it came with the fold's
+    # Of a fold that fits nearly all rows: its fit, and that on all if it came with it.
+    fitted: Learned | None = None
+    finished: Learned | None = None
 
     @property
     def score(self) -> float:
@@ -53,12 +57,9 @@ class Validation:
     def __init__(
         self, X: Matrix, folds: list[Fold], request: Request, n_jobs: int | None, advance: Advance
     ) -> None:
-        self.folds, self.request, self.advance, take = (
-            folds,
-            request,
-            advance,
-            request.basis.kernel.take,
-        )
+        dtype = "float64" if len(folds[0].fitted) <= _FLOAT64_ROWS else "float32"
+        self.request = replace(request, basis=replace(request.basis, dtype=dtype))
+        self.folds, self.advance, take = folds, advance, request.basis.kernel.take
         self.rows = [(take(X, f.fitted, f.fitted), take(X, f.held_out, f.fitted)) for f in folds]
         threads = thread_count(n_jobs) if len(folds[0].fitted) >= _THREADED_ROWS else 1
         self._across, self.n_jobs = (threads, 1) if len(folds) > 1 else (1, threads)
@@ -76,6 +77,17 @@ class Validation:
 
         return self.scored(learner, by_fold, self.each(sides))
 
+    def of_fit(self, learner: Learner, fit: Learned) -> Candidate:
+        """For a single fold, whose fit has been made."""
+        gallery, queries = (fit.embed(rows, self.n_jobs) for rows in self.rows[0])
+        return replace(self.scored(learner, [learner], [(gallery, queries)]), fitted=fit)
+
+    def repeated(self, other: Candidate) -> Candidate:
+        """For a single fold: the learner of a candidate from another."""
+        if other.fitted is None:
+            return self.tried(other.learner, [other.learner])
+        return self.of_fit(other.learner, other.fitted)
+
     def scored(self, learner: Learner, by_fold: list[Learner], sides: list[Sides]) -> Candidate:
         """With rows of unit length or without, whichever scores higher."""
         self.advance()
@@ -85,7 +97,8 @@ class Validation:
             centred.append((gallery - mean, queries - mean))
         blank = Candidate(learner, by_fold, centred, centred, np.zeros(0))
         given = self.request.normalize
-        outputs = (False, True) if given is None and learner.stages else (bool(given),)
+        untouched = not learner.stages and not is_wide_and_sparse(self.rows[0][0])
+        outputs = (False, True) if given is None and not untouched else (bool(given),)
         return best_of(self.with_output(blank, normalize) for normalize in outputs)
 
     def with_output(self, candidate: Candidate, normalize: bool) -> Candidate:
@@ -100,16 +113,20 @@ class Validation:
         self.trials.append(candidate.described())
         return candidate
 
-    def beats(self, challenger: Candidate, holder: Candidate) -> bool:
-        """Whether the score rises by more than its noise: the standard error of the paired gain.
+    def kept(self, proposal: Candidate, holder: Candidate) -> Candidate:
+        return proposal if self.beats(proposal, holder) else holder
 
-        Rows that are held out together, such as a person's, count as one observation.
-        """
+    def beats(self, challenger: Candidate, holder: Candidate) -> bool:
+        """Whether the score rises by more than its noise: the standard error of the paired gain."""
         gains = challenger.scores - holder.scores
-        deviations = gains - gains.mean()
+        return bool(gains.mean() > self.standard_error(gains) + 1e-9)
+
+    def standard_error(self, scores: np.ndarray) -> float:
+        """Rows that are held out together, such as a person's, count as one observation."""
+        deviations = scores - scores.mean()
         if self.folds[0].clusters is not None:
             deviations = np.bincount(np.concatenate([f.clusters for f in self.folds]), deviations)
-        return bool(gains.mean() > np.linalg.norm(deviations) / len(gains) + 1e-9)
+        return float(np.linalg.norm(deviations) / len(scores))
 
 
 def best_of(candidates: Iterable[Candidate]) -> Candidate:

@@ -276,10 +276,15 @@ class StoredRows:
         size = abs(rows).max()
         return cls(rows.astype(np.float32) if 1e-25 < size < 1e35 else rows.copy(), origin)
 
-    def restored(self) -> Matrix:
-        if self.origin is None:
-            return self.rows
-        return shifted(self.rows.astype(self.origin.dtype), -self.origin)
+    def restored(self, which: np.ndarray | None = None) -> Matrix:
+        rows = self.rows if which is None else self.rows[which]
+        return (
+            rows if self.origin is None else shifted(rows.astype(self.origin.dtype), -self.origin)
+        )
+
+    def takes(self, n_columns: int) -> bool:
+        centred = self.origin is None or self.origin.shape == (n_columns,)
+        return centred and self.rows.shape[1:] == (n_columns,)
 
     def kernel_map(self, inputs: InputMap, kernel: Kernel, dtype: str) -> "RowsMap":
         return RowsMap(dtype, None, self, inputs, kernel)
@@ -316,9 +321,7 @@ class RowsMap(FeatureMap):
         return self._prepared.project(X, coef, n_jobs)
 
     def _takes(self, n_columns: int) -> bool:
-        origin, rows = self.stored.origin, self.stored.rows
-        centred = origin is None or origin.shape == (n_columns,)
-        return centred and rows.shape[1:] == (n_columns,) and self.inputs.takes(n_columns)
+        return self.stored.takes(n_columns) and self.inputs.takes(n_columns)
 
     def _graph(self, graph: Graph, rows: str, coef: np.ndarray | None) -> str:
         return self._prepared.to_graph(graph, rows, coef)

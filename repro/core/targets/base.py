@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from repro.core.targets.losses import Curvature, Loss
+from repro.core.targets.losses import Curvature, Evaluate, Loss
 
 SEARCH_ROWS = 4000
 MAX_DIRECTIONS = 256  # of a goal
@@ -97,11 +97,27 @@ class Target(ABC):
         """One fold that fits nearly all rows, if it has such."""
         return None
 
-    def calibration(
-        self, parts: list[tuple[Self, tuple[np.ndarray, np.ndarray]]]
-    ) -> tuple[float, ...] | None:
-        """What it takes to judge a pair by its distance, from folds' truths and embeddings."""
+    def thinned(self, fold: "Fold", size: int, rng: np.random.Generator) -> "Fold":
+        """A ``reserved`` fold, with about this many of its fitted rows to search among."""
+        raise NotImplementedError
+
+    def calibration(self, folds: list[tuple["Fold", tuple]]) -> tuple[float, ...] | None:
+        """What it takes to judge a pair by its distance, from folds and their embeddings."""
         return None
+
+    # What a linear map is fitted by, where there is no goal.
+
+    def linear_loss(self, threshold: float) -> Evaluate:
+        return self.loss(threshold, None)[0].evaluate
+
+    def midpoint(self, embedding: np.ndarray) -> float:
+        """The threshold that suits this embedding."""
+        return 0.0
+
+    @property
+    def n_judged(self) -> int:
+        """About how many independent terms the loss has."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)

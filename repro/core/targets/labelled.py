@@ -1,11 +1,12 @@
 """What the targets with a label for each row share: parts, weights and folds of rows."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from repro.core.sampling import class_order, stratified
+from repro.core.sampling import ROWS_PER_CLASS, class_order, stratified
 from repro.core.targets.base import SEARCH_ROWS, Fold, Target
 
 _FEWEST_ROWS = 20
@@ -66,6 +67,11 @@ class Labelled(Target):
         held_out = part[stratified(self.strata[part], _RESERVED, rng)]
         folds = self._fold(np.setdiff1d(rows, part), held_out, part, leaders, False)
         return folds[0] if folds and len(rows) >= 2 * _FEWEST_ROWS else None
+
+    def thinned(self, fold: Fold, size: int, rng: np.random.Generator) -> Fold:
+        strata = self.strata[fold.fitted]
+        rows = fold.fitted[stratified(strata, max(size, ROWS_PER_CLASS * (strata.max() + 1)), rng)]
+        return replace(fold, fitted=rows, target=self.take(rows))
 
     def _sample(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rows[stratified(self.strata[rows], SEARCH_ROWS, rng)]

@@ -13,12 +13,14 @@ from scipy.special import expit
 from repro.ops._pairs.listed import pair_distances, pair_gradient
 from repro.ops._pairs.loss import balanced_weights
 
+Evaluate = Callable[[np.ndarray, int | None], tuple[float, np.ndarray]]
+
 
 class Term(NamedTuple):
     """A part of a loss that reads only these rows: (their Z, n_jobs) to a value and a gradient."""
 
     rows: slice | np.ndarray
-    evaluate: Callable[[np.ndarray, int | None], tuple[float, np.ndarray]]
+    evaluate: Evaluate
 
 
 Loss = list[Term]  # a sum of terms that share no row

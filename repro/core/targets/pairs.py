@@ -1,23 +1,19 @@
 """Listed pairs of rows, each similar or not."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
 
-from repro.core.sampling import components
-from repro.core.targets.base import Fold, Target
-from repro.core.targets.listed import QUERIES, checked_indices, listed_sides
+from repro.core.targets.base import Fold
+from repro.core.targets.listed import Listed, both_sides, checked_indices
 from repro.core.targets.losses import Loss, pair_loss
 from repro.ops._pairs.listed import pair_distances
 
-_DRAWS = 3  # dissimilar pairs for each end of a similar one
-
 
 @dataclass(frozen=True)
-class Pairs(Target):
+class Pairs(Listed):
     indices: np.ndarray
     similar: np.ndarray
 
@@ -35,70 +31,59 @@ class Pairs(Target):
             )
         return cls(indices, labels == 1)
 
-    @classmethod
-    def against_random(cls, pairs: Any, n_rows: int, rng: np.random.Generator) -> Self:
-        """Similar pairs, and as dissimilar ones, random pairs that no chain of those joins."""
-        alike = checked_indices(pairs, "pairs", 2, n_rows)
-        drawn = np.column_stack(
-            [np.tile(alike.ravel(), _DRAWS), rng.integers(n_rows, size=_DRAWS * alike.size)]
-        )
-        chains = components(alike, n_rows)
-        apart = chains[drawn[:, 0]] != chains[drawn[:, 1]]
-        if apart.mean() < 0.1:  # the chains run through nearly all rows, so they say nothing
-            listed = np.sort(alike, axis=1) @ [n_rows, 1]
-            apart = (drawn[:, 0] != drawn[:, 1]) & ~np.isin(
-                np.sort(drawn, axis=1) @ [n_rows, 1], listed
-            )
-        if not apart.any():
-            raise ValueError("every two rows are listed as similar, so none is dissimilar")
-        indices = np.vstack([alike, drawn[apart]])
-        return cls(indices, np.arange(len(indices)) < len(alike))
-
     def loss(self, threshold: float, blocks: list[np.ndarray] | None) -> Loss:
         return pair_loss(self.indices, self.similar, threshold)
 
-    def folds(
-        self,
-        rows: np.ndarray,
-        leaders: np.ndarray,
-        count: int,
-        unseen: bool,
-        rng: np.random.Generator,
-    ) -> list[Fold]:
-        folds = []
-        for fitted, held_out in listed_sides(self.indices, leaders, rng):
-            target, truth = self._within(fitted), self._within(held_out)
-            if all(0 < part.similar.sum() < len(part.similar) for part in (target, truth)):
-                folds.append(Fold(fitted, held_out, target, truth))
-            if sum(len(each.held_out) for each in folds) >= QUERIES:
-                break
-        return folds
+    def midpoint(self, embedding: np.ndarray) -> float:
+        squares = pair_distances(embedding, self.indices, 1)
+        return float(squares[self.similar].mean() + squares[~self.similar].mean()) / 2
 
-    def _within(self, rows: np.ndarray) -> "Pairs":
-        inside = np.isin(self.indices, rows).all(axis=1)
-        return Pairs(np.searchsorted(rows, self.indices[inside]), self.similar[inside])
+    def _split(self, local: np.ndarray, n_fitted: int, n_rows: int) -> Any:
+        both = [Pairs(local[side], self.similar[side]) for side in self._sides(local, n_fitted)]
+        return both if all(0 < each.similar.sum() < len(each.similar) for each in both) else None
 
     def scores(
         self, embedding: np.ndarray, gallery: tuple[Self, np.ndarray] | None = None
     ) -> np.ndarray:
-        """The log-likelihood of each pair's label, given its distance."""
-        slope, intercept = self.calibration([(self, (embedding, embedding))])
-        odds = slope * pair_distances(embedding, self.indices, 1) + intercept
-        return -np.logaddexp(0, np.where(self.similar, -odds, odds))
+        """Each similar pair's part of the average precision: that of the pairs no further apart."""
+        squares = pair_distances(both_sides(embedding, gallery), self.indices, 1)
+        return precision_and_recall(squares, self.similar)[1]
 
-    def calibration(self, parts: Iterable[tuple[Self, np.ndarray]]) -> tuple[float, float]:
-        columns = ((pair_distances(Z, part.indices, 1), part.similar) for part, (_, Z) in parts)
-        distances, similar = map(np.concatenate, zip(*columns, strict=True))
-        mean, spread = distances.mean(), distances.std() or 1.0
-        features = np.column_stack([(distances - mean) / spread, np.ones(len(distances))])
-        weights, ridge = np.zeros(2), np.diag([0.1, 1e-9])
-        # Logistic regression by Newton's method: a search asks for hundreds of these tiny fits.
-        for _ in range(50):
-            chances = expit(features @ weights)
-            curvature = features.T * (chances * (1 - chances)) @ features + ridge
-            step = np.linalg.solve(curvature, features.T @ (similar - chances) - ridge @ weights)
-            weights += step / max(1, np.abs(step).max() / 2)
-            if np.abs(step).max() < 1e-7:
-                break
-        slope = float(weights[0] / spread)
-        return slope, float(weights[1] - slope * mean)
+    def calibration(self, folds: list[tuple[Fold, tuple]]) -> tuple[float, ...]:
+        """The slope and intercept of the log-odds in the squared distance, and a least chance.
+
+        Calling a pair similar from half the best F1 on gives that F1, if the chances are right.
+        """
+        squares, similar = held_out_pairs(folds)
+        _, precision, recall = precision_and_recall(squares, similar)
+        best = np.max(2 * precision * recall / (precision + recall))
+        return (*logistic_fit(squares, similar), float(best / 2))
+
+
+def held_out_pairs(folds: list[tuple[Any, tuple]]) -> tuple[np.ndarray, np.ndarray]:
+    """The squared distances of all the folds' held-out pairs, and which are similar."""
+    squares = [pair_distances(np.vstack(sides), fold.truth.indices, 1) for fold, sides in folds]
+    return np.concatenate(squares), np.concatenate([fold.truth.similar for fold, _ in folds])
+
+
+def precision_and_recall(squares: np.ndarray, similar: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each similar pair: its squared distance, and the scores of a cut just beyond it."""
+    cuts = squares[similar]
+    found, right = (np.searchsorted(np.sort(each), cuts, "right") for each in (squares, cuts))
+    return cuts, right / found, right / len(cuts)
+
+
+def logistic_fit(squares: np.ndarray, similar: np.ndarray) -> tuple[float, float]:
+    """The slope and the intercept, by Newton's method."""
+    mean, spread = squares.mean(), squares.std() or 1.0
+    features = np.column_stack([(squares - mean) / spread, np.ones(len(squares))])
+    weights, ridge = np.zeros(2), np.diag([0.1, 1e-9])
+    for _ in range(50):
+        chances = expit(features @ weights)
+        curvature = features.T * (chances * (1 - chances)) @ features + ridge
+        step = np.linalg.solve(curvature, features.T @ (similar - chances) - ridge @ weights)
+        weights += step / max(1, np.abs(step).max() / 2)
+        if np.abs(step).max() < 1e-7:
+            break
+    slope = float(weights[0] / spread)
+    return slope, float(weights[1] - slope * mean)

@@ -6,14 +6,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
-from repro.core.targets.base import Fold, Target
-from repro.core.targets.listed import QUERIES, checked_indices, listed_sides
+from repro.core.targets.listed import Listed, both_sides, checked_indices
 from repro.core.targets.losses import Loss, Term
 from repro.ops._pairs.listed import pair_distances, pair_gradient
 
 
 @dataclass(frozen=True)
-class Triplets(Target):
+class Triplets(Listed):
     """A triplet costs ``softplus(d(anchor, near) − d(anchor, far) + threshold)``."""
 
     indices: np.ndarray
@@ -45,33 +44,16 @@ class Triplets(Target):
     def floor(self, threshold: float) -> float:
         return 0.0
 
-    def folds(
-        self,
-        rows: np.ndarray,
-        leaders: np.ndarray,
-        count: int,
-        unseen: bool,
-        rng: np.random.Generator,
-    ) -> list[Fold]:
-        """A triplet is held out with its anchor. Its indices run through both sides' rows."""
-        folds = []
-        for fitted, held_out in listed_sides(self.indices, leaders, rng):
-            places = np.full(self.indices.max() + 1, -1)
-            places[np.concatenate([fitted, held_out])] = np.arange(len(fitted) + len(held_out))
-            local = places[self.indices]
-            local = local[(local >= 0).all(axis=1)]
-            held = local >= len(fitted)
-            parts = local[~held.any(axis=1)], local[held[:, 0]]
-            if all(map(len, parts)):
-                folds.append(Fold(fitted, held_out, Triplets(parts[0]), Triplets(parts[1])))
-            if sum(len(each.held_out) for each in folds) >= QUERIES:
-                break
-        return folds
+    def _split(self, local: np.ndarray, n_fitted: int, n_rows: int) -> Any:
+        """A triplet is held out with its anchor."""
+        known, held = (local >= 0).all(axis=1), local >= n_fitted
+        parts = local[known & ~held.any(axis=1)], local[known & held[:, 0]]
+        return [*map(Triplets, parts)] if all(map(len, parts)) else None
 
     def scores(
         self, embedding: np.ndarray, gallery: tuple[Self, np.ndarray] | None = None
     ) -> np.ndarray:
         """1 for a triplet in the right order, and ½ for a tie."""
-        rows = embedding if gallery is None else np.vstack([gallery[1], embedding])
+        rows = both_sides(embedding, gallery)
         near, far = np.split(pair_distances(rows, self._pairs(), 1), 2)
         return (1 + np.sign(far - near)) / 2

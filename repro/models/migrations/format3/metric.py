@@ -27,6 +27,8 @@ def _kdml(fitted: Node) -> None:
     maps = (node for node in nodes(fitted["feature_map_"]) if node.get("type") == "record")
     first = next(node for node in maps if node["class"] != "JoinedMap")
     unmapped = _record("InputMap", rooted=False, floor=None, center=None, factor=None)
+    if fitted["calibration_"]:  # pairs were called similar from a chance of a half on
+        fitted["calibration_"]["items"].append(0.5)
     fitted |= {
         "stages_": {"type": "tuple", "items": stages},
         "held_out_score_": _entries(fitted["trials_"][-1])["score"] if fitted["trials_"] else None,
@@ -39,7 +41,7 @@ def _kdml(fitted: Node) -> None:
 
 def _learner(average: Node) -> Node:
     """The first regression's ridge was kept in decades, and one factor for all the widths."""
-    bases = []
+    bases: list[Node] = []
     for inputs, kernel, ridge, share in (member["items"] for member in average["members"]):
         name, gamma = kernel["fields"]["name"], _number(kernel["fields"]["gamma"])
         kernel = _record("Kernel", name=name, gamma=gamma and gamma * _number(average["width"]))

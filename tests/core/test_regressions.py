@@ -1,15 +1,19 @@
-"""The survey's regressions against scikit-learn's, and their gradients against differences."""
+"""The parts of the default's regressions, against independent implementations."""
 
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import Ridge
+from sklearn.metrics.pairwise import rbf_kernel
 
+from repro.core.auto.factors import pooled, screened, with_factor
+from repro.core.auto.gradients import gradient_factor
+from repro.core.auto.ridge import ExactRidge, ridge_on
 from repro.core.features.inputs import UNMAPPED, InputMap
 from repro.core.features.kernels import Kernel
-from repro.core.kdml.survey.factors import pooled, screened, with_factor
-from repro.core.kdml.survey.regressions import Regression
+from repro.core.kdml.workspace import Basis
 
 rng = np.random.default_rng(0)
 X, queries = rng.standard_normal((2, 50, 4))
@@ -36,9 +40,28 @@ def test_the_exponential_kernel_takes_sparse_rows():
 
 
 def test_weighted_predictions_are_those_of_kernel_ridge():
-    found = Regression(X, queries, wanted, weights, UNMAPPED, Kernel("rbf", 0.3), 1).predict(0.1)
+    ridge = ExactRidge(X, Basis(Kernel("rbf", 0.3)), weights, 1)
+    coef, fitted = ridge.solve(wanted.__getitem__, 0.1, slice(None))
     peer = KernelRidge(alpha=0.1, kernel="rbf", gamma=0.3).fit(X, wanted, weights)
+    found = fitted, ridge.map.project(queries, coef, 1)
     np.testing.assert_allclose(found, [peer.predict(X), peer.predict(queries)], atol=1e-9)
+
+
+@pytest.mark.parametrize(("representation", "width"), [("nystroem", 20), ("rff", 20), ("rff", 80)])
+def test_a_regression_on_features_is_a_linear_ridge_regression(representation, width):
+    shares, basis = weights / weights.mean(), Basis(Kernel("rbf", 0.3), representation, width)
+    ridge = ridge_on(X, basis, shares, 1)
+    found = ridge.solve(wanted.__getitem__, 0.1, slice(None))[1]
+    features = ridge.map.project(X, None, 1)
+    if representation == "nystroem":
+        own = rbf_kernel(ridge.map.landmarks, gamma=0.3)
+        features = features @ np.linalg.inv(np.linalg.cholesky(own)).T
+    primal = width < len(X)
+    scale = np.average(np.sum(features**2, axis=1), weights=shares) if primal else 1
+    expected = (
+        Ridge(0.1 * scale, fit_intercept=primal).fit(features, wanted, shares).predict(features)
+    )
+    np.testing.assert_allclose(found - found.mean(0), expected - expected.mean(0), atol=1e-7)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
@@ -46,14 +69,19 @@ def test_weighted_predictions_are_those_of_kernel_ridge():
 def test_the_next_metric_is_the_outer_product_of_the_gradients(factor, form):
     inputs, kernel = InputMap(factor=factor), Kernel("exponential", 0.3)
 
-    def regression(at):
-        return Regression(form(X), form(at), wanted, None, inputs, kernel, 1)
+    ridge = ExactRidge(form(X), Basis(kernel, inputs=inputs), None, 1)
+    coef = ridge.solve(wanted.__getitem__, 0.1, slice(None))[0]
+
+    def predict(at):
+        return ridge.map.project(form(at), coef, 1)
 
     # A central difference cancels each row's own cusp.
-    steps = 1e-3 * np.eye(4)
-    moves = [regression(X + s).predict(0.1)[1] - regression(X - s).predict(0.1)[1] for s in steps]
+    moves = [predict(X + step) - predict(X - step) for step in 1e-3 * np.eye(4)]
     expected = np.einsum("aik,bik->ab", moves, moves)
-    full, diagonal = (regression(X).next_factor(0.1, each) for each in ("full", "diagonal"))
+    full, diagonal = (
+        gradient_factor(form(X), inputs, ridge.gram, coef, None, each, 1)
+        for each in ("full", "diagonal")
+    )
     np.testing.assert_allclose(
         full @ full.T / np.sum(full**2), expected / expected.trace(), atol=1e-3
     )

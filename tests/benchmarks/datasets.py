@@ -1,12 +1,10 @@
 import numpy as np
-import pandas as pd
 import pytest
-from sklearn.preprocessing import StandardScaler
 
 from repro.datasets import registry, tabular
 from repro.datasets.dataset import data_folder
 
-SPLITS, MOST_ROWS = 3, 1000
+SPLITS = 3
 
 
 def dataset_named(name):
@@ -37,24 +35,3 @@ def intents():
     """Sentence vectors, their intents, and which are the training rows."""
     with np.load(in_folder("intents/banking77.npz")) as stored:
         return stored["X"].astype(np.float32), stored["y"], stored["is_train"]
-
-
-def splits(X, y, scaled=slice(None)):
-    """70% of the rows for training, or 1,000. The ``scaled`` columns are standardised."""
-    for split in range(SPLITS):
-        order = np.random.default_rng(split).permutation(len(y))
-        train, test = np.split(order, [min(MOST_ROWS, int(0.7 * len(y)))])
-        rows = X.astype(float)
-        if rows[:, scaled].size:
-            rows[:, scaled] = (
-                StandardScaler().fit(rows[train][:, scaled]).transform(rows[:, scaled])
-            )
-        yield rows[train], y[train], rows[test], y[test]
-
-
-def table_splits(path):
-    table = pd.read_csv(path)
-    y = table.pop(table.columns[-1]).to_numpy()
-    encoded = pd.get_dummies(table)
-    y = y if path.parent.name == "continuous" else np.unique(y.astype(str), return_inverse=True)[1]
-    return splits(encoded.to_numpy(float), y, encoded.columns.isin(table.columns))

@@ -11,7 +11,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from repro import KDMLClassifier
 from repro.datasets.splits import generator
-from tests.benchmarks.datasets import SPLITS, in_folder, intents, table_splits
+from tests.benchmarks.datasets import SPLITS, in_folder, intents
+from tests.benchmarks.kinds import table_splits
 
 pytestmark = pytest.mark.long
 OURS = "KDMLClassifier()"
@@ -70,7 +71,7 @@ def test_probabilities_on_tables(record):
         "random forest, untuned": RandomForestClassifier(200, random_state=0),
     }
     paths = sorted(in_folder("tables").glob("*.csv*"))
-    parts = [next(table_splits(path)) for path in paths]
+    parts = [next(iter(table_splits(path, 1))) for path in paths]
     for method, model in models.items():
         figures = pd.DataFrame([judged(model.fit(X, y), *test) for X, y, *test in parts])
         record_judged(record, f"the mean of {len(paths)} tables, 1 split", method, figures.mean())

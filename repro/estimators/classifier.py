@@ -39,16 +39,12 @@ class KDMLClassifier(ClassifierMixin, Predictor):
     classes_ : ndarray of shape (n_classes,)
         The sorted labels or, with several labels a row, the numbers of their columns.
     metric_ : KDML
-        The fitted metric.
+        The fitted metric. Its ``stages_`` and ``feature_importances_`` are also this model's.
     held_out_score_ : float or None
         The accuracy, or with several labels the micro-F1, on held-out training rows. The settings
         were chosen on the same rows, so it is a little high. None if there were too few rows.
     baseline_score_ : float or None
         The same score of the best constant answer.
-    stages_ : tuple of str
-        The stages that the metric kept.
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        Each column's share in the metric.
     n_components_ : int
         The width of the embedding.
     embedding_ : ndarray of shape (n_known, n_components)

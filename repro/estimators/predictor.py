@@ -124,12 +124,12 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @property
     def stages_(self) -> tuple[str, ...]:
-        """The metric's."""
+        """The names of the stages that the metric kept."""
         return self.metric_.stages_
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """The metric's."""
+        """Each column's share in the metric."""
         return self.metric_.feature_importances_
 
     def _rule_for(self, y: Any) -> Any:

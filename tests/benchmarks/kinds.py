@@ -36,12 +36,13 @@ def splits(X, y, count=None, most=1000, scaled=slice(None)):
         yield rows[train], y[train], rows[test], y[test]
 
 
-def table_splits(path, count=None, most=1000):
+def table_splits(path, count=None, most=1000, scale=True):
     table = pd.read_csv(path)
     y = table.pop(table.columns[-1]).to_numpy()
     encoded = pd.get_dummies(table)
     y = y if path.parent.name == "continuous" else np.unique(y.astype(str), return_inverse=True)[1]
-    return splits(encoded.to_numpy(float), y, count, most, encoded.columns.isin(table.columns))
+    scaled = encoded.columns.isin(table.columns) if scale else None
+    return splits(encoded.to_numpy(float), y, count, most, scaled)
 
 
 def _embedded(model, X, y, queries, **more):
@@ -94,10 +95,9 @@ def _images(path, n_classes=None):
 
 def _halves(path, n_classes):
     X, y, _ = _vectors(path)
-    for split in range(2):
-        classes = np.random.default_rng(split).permutation(np.unique(y))[:n_classes]
-        seen, new = (np.isin(y, half) for half in np.array_split(classes, 2))
-        yield X[seen], y[seen], X[new], y[new]
+    classes = np.random.default_rng(0).permutation(np.unique(y))[:n_classes]
+    seen, new = (np.isin(y, half) for half in np.array_split(classes, 2))
+    yield X[seen], y[seen], X[new], y[new]
 
 
 def _documents(path, most=None):
@@ -145,6 +145,9 @@ def tasks(data, uci=None):
     uci, found = uci or files("repro.datasets") / "uci", {}
     for path in sorted((data / "tables").glob("*.csv.gz")):
         found["tables", path.name.split(".")[0]] = _each(vote, partial(table_splits, path))
+    for name in ("automobile", "crx", "page-blocks", "pima", "wdbc"):
+        parts = partial(table_splits, data / f"tables/{name}.csv.gz", 3, scale=False)
+        found["unscaled tables", name] = _each(vote, parts)
     for name in UCI:
         found["small sets", name] = _each(precision, partial(table_splits, uci / f"{name}.csv"))
     for path in sorted((data / "tables/continuous").glob("*.csv.gz")):

@@ -12,9 +12,9 @@ import numpy as np
 
 from repro.core.auto.concatenation import concatenate
 from repro.core.auto.cost import Cost
-from repro.core.auto.factors import has_room_for_metric, own_units
+from repro.core.auto.factors import explained, has_room_for_metric, own_units, with_factor
 from repro.core.auto.held_out import HeldOut
-from repro.core.auto.learners import BaseRegressor, Learned, Learner, Request
+from repro.core.auto.learners import BaseRegressor, Learned, Learner, Request, sample_of
 from repro.core.auto.linear import adapt, linear_selection
 from repro.core.auto.local.stage import local_stage
 from repro.core.auto.pair_loss import PairLoss, first_recipe, refine
@@ -25,6 +25,7 @@ from repro.core.auto.training import Training
 from repro.core.auto.untouched import Untouched, dense_width, is_wide_and_sparse
 from repro.core.auto.validation import Candidate, Validation
 from repro.core.features.inputs import UNMAPPED
+from repro.core.features.kernels import dense
 from repro.core.progress import Advance
 from repro.core.targets.base import SEARCH_ROWS, Fold
 
@@ -191,10 +192,15 @@ class Chain:
 
 
 def unvalidated(training: Training, request: Request) -> Choice:
-    """With the usual value for whatever is left open."""
+    """With usual values for whatever is left open, and columns weighed by what they tell alone."""
     X, target, basis = training.X, training.target, request.basis
     scales = request.any_width and request.input_metric and has_room_for_metric(X)
-    first = BaseRegressor(own_units(UNMAPPED, X) if scales else basis.inputs, basis.kernel)
+    inputs = own_units(UNMAPPED, X) if scales else basis.inputs
+    if scales and inputs.form and (goal := target.goal(0, np.random.default_rng(0))):
+        few = sample_of(X.shape[0], 100)
+        shares = explained(dense(X[few]), goal.values(few))
+        inputs = with_factor(UNMAPPED, inputs.factor * np.sqrt(shares), X)
+    first = BaseRegressor(inputs, basis.kernel)
     if target.has_goal and not request.needs_pair_loss:
         return Choice(Average((first,)), bool(request.normalize))
     return Choice(PairLoss(first, first_recipe(request, target)), bool(request.normalize))

@@ -20,6 +20,7 @@ from repro.ops._products import matmul
 from repro.ops._threads import blocks, for_each
 
 _SHARES = (0.2, 0.4, 0.6, 0.75)  # of a squared distance
+_SPARE = 0.005  # of the score
 _DIRECTIONS = 512
 _SHRINKAGE = 3.0  # times the mean eigenvalue
 
@@ -86,8 +87,7 @@ def concatenate(
 ) -> Candidate:
     """With the best share of the input or, if ``generous``, the largest that is as good.
 
-    Known classes cannot show what the input is for, so it gets what they can spare: a standard
-    error of the score.
+    Known classes cannot show what the input is for, so it gets what they can spare.
     """
 
     def parts(i: int) -> tuple[InputFeatures, Sides]:
@@ -106,8 +106,7 @@ def concatenate(
             joined = features.shared(share, normalize).joined
             sides.append((joined(learned[0], own[0]), joined(learned[1], own[1])))
         tried.append(validation.rescored(replace(plain, sides=sides, input_share=share)))
-        top = best_of(tried)
-        if tried[-1].score < top.score - validation.standard_error(top.scores):
+        if tried[-1].score < best_of(tried).score - _SPARE:
             tried.pop()
             break
     return tried[-1] if generous else best_of(tried)

@@ -90,6 +90,13 @@ def importances(X: Matrix, factor: np.ndarray | None = None) -> np.ndarray:
     return shares / shares.sum() if shares.sum() > 0 else np.full(len(shares), 1 / len(shares))
 
 
+def explained(X: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The share of each column's variance that ``wanted`` explains, and a little."""
+    X, wanted = X - X.mean(axis=0, dtype=float), wanted - wanted.mean(axis=0)
+    totals, found = X.var(axis=0), (wanted @ np.linalg.lstsq(wanted, X)[0]).var(axis=0)
+    return found / np.where(totals > 0, totals, 1) + _FAINT / 2
+
+
 def screened(X: np.ndarray, wanted: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Weights for the columns, by how much of ``wanted`` a step function of each one explains."""
     n_rows, n_columns = X.shape

@@ -153,7 +153,7 @@ def adapt(validation: Validation, start: InputMap, cost: Cost) -> tuple[Candidat
             for own, (rows, asked) in zip(maps, validation.rows, strict=True)
         ]
         latest = validation.scored(learner, [learner] * len(folds), sides)
-        if best is None or validation.beats(latest, best[0]):
+        if best is None or validation.kept(latest, best[0]) is latest:
             best = latest, maps
         elif validation.beats(best[0], latest):
             break

@@ -105,6 +105,8 @@ def _neighbours(recipe: Recipe, request: Request, target: Target) -> list[Recipe
         found += [replace(recipe, ridge=float(f"{recipe.ridge * f:.3g}")) for f in (0.2, 5)]
     if request.any_width and not recipe.regresses(target):
         found += [replace(recipe, width=recipe.width * factor) for factor in (0.5, 2)]
+    if request.size is None and not target.has_goal and recipe.size < 4 * target.natural_size:
+        found.append(replace(recipe, size=2 * recipe.size))
     return found
 
 

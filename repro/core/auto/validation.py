@@ -114,19 +114,19 @@ class Validation:
         return candidate
 
     def kept(self, proposal: Candidate, holder: Candidate) -> Candidate:
-        return proposal if self.beats(proposal, holder) else holder
+        """The rule for every stage. Its settings were chosen on the same rows, hence two errors."""
+        return proposal if self.beats(proposal, holder, 2) else holder
 
-    def beats(self, challenger: Candidate, holder: Candidate) -> bool:
-        """Whether the score rises by more than its noise: the standard error of the paired gain."""
+    def beats(self, challenger: Candidate, holder: Candidate, errors: float = 1) -> bool:
+        """Whether the paired gain in the score exceeds this many of its standard errors.
+
+        Rows that are held out together, such as a person's, count as one observation.
+        """
         gains = challenger.scores - holder.scores
-        return bool(gains.mean() > self.standard_error(gains) + 1e-9)
-
-    def standard_error(self, scores: np.ndarray) -> float:
-        """Rows that are held out together, such as a person's, count as one observation."""
-        deviations = scores - scores.mean()
+        deviations = gains - gains.mean()
         if self.folds[0].clusters is not None:
             deviations = np.bincount(np.concatenate([f.clusters for f in self.folds]), deviations)
-        return float(np.linalg.norm(deviations) / len(scores))
+        return bool(gains.mean() > errors * np.linalg.norm(deviations) / len(gains) + 1e-9)
 
 
 def best_of(candidates: Iterable[Candidate]) -> Candidate:

@@ -7,10 +7,12 @@ categories, and gets dates as days.
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import log_loss, r2_score
+from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics import f1_score, log_loss, precision_recall_curve, r2_score
 from sklearn.pipeline import make_pipeline
 
-from repro import KDMLClassifier, KDMLRegressor, TableEncoder, load, save
+from repro import KDML, KDMLClassifier, KDMLRegressor, TableEncoder, load, save
 from tests.benchmarks.datasets import in_folder
 
 pytestmark = pytest.mark.long
@@ -63,3 +65,28 @@ def test_raw_table(record, tmp_path, name):
     record(job, "TableEncoder and KDML", factor * ours, unit=unit, **{goal: factor * theirs})
     record(job, "CatBoost", factor * theirs, unit=unit)
     record(job, "our model's size", path.stat().st_size / 1e6, unit="MB", at_most=15)
+
+
+def pair_f1(Z, pairs):
+    """On the test pairs, at the distance that is best for the validation pairs."""
+    gaps = csr_array(Z[pairs["a"].to_numpy()] - Z[pairs["b"].to_numpy()])
+    pairs = pairs.assign(nearness=-gaps.power(2).sum(axis=1))
+    valid, test = (pairs[pairs["split"].str.startswith(name)] for name in ("val", "test"))
+    precision, recall, thresholds = precision_recall_curve(valid["match"], valid["nearness"])
+    best = np.argmax((precision * recall / (precision + recall + 1e-12))[:-1])
+    return 100 * f1_score(test["match"], test["nearness"] >= thresholds[best])
+
+
+def test_raw_records_and_pairs(record):
+    records, pairs = (
+        pd.read_csv(in_folder(f"pairs/abt-buy-{name}.csv.gz")) for name in ("records", "pairs")
+    )
+    X, train = TableEncoder(ignore="id").fit_transform(records), pairs[pairs["split"] == "train"]
+    model = KDML().fit_pairs(X, train[["a", "b"]].to_numpy(), train["match"].to_numpy() == 1)
+    texts = records["name"] + " " + records["description"].fillna("")
+    ngrams = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), sublinear_tf=True)
+    ours, theirs = (pair_f1(Z, pairs) for Z in (model.transform(X), ngrams.fit_transform(texts)))
+    assert min(ours, theirs) > 0
+    job = "Abt-Buy's raw records and pairs"
+    record(job, "TableEncoder and KDML", ours, unit="% F1", at_least=theirs)
+    record(job, "character n-grams of the text", theirs, unit="% F1")

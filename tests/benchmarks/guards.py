@@ -20,6 +20,8 @@ PORTABLE = {
     "% precision": Guard(-1, 0, 1),
     "% accuracy": Guard(-1, 0, 1),
     "% MAP@R": Guard(-1, 0, 1),
+    "% nDCG": Guard(-1, 0, 1),
+    "% score": Guard(-1, 0, 1),
     "% F1": Guard(-1, 0, 1),
     "% R²": Guard(-1, 0, 1),
     "% AUC": Guard(-1, 0, 1),

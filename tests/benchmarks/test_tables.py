@@ -14,9 +14,10 @@ import pandas as pd
 import pytest
 from sklearn import ensemble
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, log_loss
 from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 
 from repro import KDML, KDMLClassifier
 from repro.core.features.kernels import resolve_kernel
@@ -114,6 +115,20 @@ CLASSIFIERS = {
 
 def test_classes(record):
     record_folder(record, "tables", CLASSIFIERS, accuracy, "% accuracy")
+
+
+def test_a_forest_after_the_embedding(record):
+    """In a pipeline, the forest learns from ``fit_transform``'s held-out places."""
+    paths = sorted(in_folder("tables").glob("*.csv*"))
+    for label, steps in ("after KDML()", [KDML()]), ("on the columns", []):
+        losses = []
+        for X, y, queries, truth in (next(table_splits(path)) for path in paths):
+            model = make_pipeline(*steps, ensemble.RandomForestClassifier(300, random_state=0))
+            known = np.isin(truth, y)
+            chances = model.fit(X, y).predict_proba(queries[known])
+            losses.append(log_loss(truth[known], chances, labels=np.unique(y)))
+        job = f"a random forest, the mean of {len(paths)} tables"
+        record(job, label, np.mean(losses), unit="nats of log-loss")
 
 
 def test_continuous_targets(record):

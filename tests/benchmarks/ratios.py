@@ -54,6 +54,8 @@ class Ratio:
 
     @property
     def number(self):
+        if self.unit == "points":  # its noise is a standard error
+            return f"{self.value:+.1f}" + (f"±{self.noise:.1f}" if self.noise else "")
         return f"{self.value:,.0f}" if self.value >= 100 else f"{self.value:.3g}"
 
     @property

@@ -127,7 +127,7 @@ def _protocol(comparison: Comparison) -> str:
         f"{n_test:,} test rows{sample * (n_train + n_test < len(comparison.rows.ids))}"
         f"{'; the deviation is over splits' * (count > 1)}.": True,
         "The rows of a group stay on one side of every split.": known.groups is not None,
-        "The weights guide the self-tuning KDML and the references alone, and every test row "
+        "The weights guide KDML() and the references alone, and every test row "
         "counts once.": known.weights is not None,
         "Scaling and settings come from the training rows alone. The time is for tuning and "
         "fitting on one split, on one core.": True,

@@ -28,6 +28,7 @@ PORTABLE = {
     "% calibration error": Guard(+1, 0, 1),
     "nats of log-loss": Guard(+1, 0.05, 0),
     "% error": Guard(+1, 0, 0.5),
+    "MB": Guard(+1, 0.2, 0.1),
     "GB": Guard(+1, 0.2, 0.02),
     "evaluations": Guard(+1, 0.15, 2),
     "× fewer evaluations": Guard(-1, 0.15, 0),

@@ -158,6 +158,14 @@ def test_no_columns_unit_decides_the_metric(circle):
     )
 
 
+def test_rows_too_few_to_hold_out_still_weigh_their_columns_in_any_units():
+    labels = np.arange(700) % 3
+    rows = (X[:, :4] + np.outer(labels, [4, 0, 0, 0])) * [1e-3, 1, 1e3, 1e6]
+    model = KDML().fit(rows[:15], labels[:15])
+    assert model.held_out_score_ is None
+    assert vote(model, rows, labels, n=15) > 0.88
+
+
 def test_feature_elimination_keeps_the_telling_columns():
     labels = X[:150, 4:7].sum(axis=1) > 0
     assert RFE(KDML(), n_features_to_select=3).fit(X[:150, :7], labels).support_[4:].all()

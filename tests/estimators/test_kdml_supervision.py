@@ -57,6 +57,15 @@ def test_a_weight_counts_as_copies_and_zero_as_absence(settings):
     np.testing.assert_allclose(distances(weighted), distances(repeated), atol=0.01)
 
 
+@pytest.mark.parametrize("target", ["classes", "continuous"])
+def test_so_it_does_among_codes_that_repeat_by_chance(target):
+    codes, counts = np.arange(80)[:, None] % 3, np.arange(80) % 4
+    labels = (codes[:, 0] + X[:80, 2] / 3 > 1).astype(int)
+    weighted = KDML(target=target).fit(codes, labels, sample_weight=counts)
+    repeated = KDML(target=target).fit(codes.repeat(counts, axis=0), labels.repeat(counts))
+    np.testing.assert_allclose(weighted.transform(codes), repeated.transform(codes), atol=1e-9)
+
+
 @pytest.mark.parametrize("representation", ["rtr", "nystroem", "rff"])
 def test_light_rows_hardly_matter(representation):
     wrong, weights = (

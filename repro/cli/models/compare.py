@@ -35,7 +35,7 @@ _UNSAID = click.core.ParameterSource.DEFAULT
     metavar="NAME",
     multiple=True,
     help="Only this method of Table 2, or a transformer as module:object, beside EUC and "
-    "self-tuning KDML. Repeat it for more.",
+    "default KDML(). Repeat it for more.",
 )
 @click.option(
     "--splits", type=click.IntRange(1), metavar="N", help="[default: 3 up to 500 rows, else 1]"

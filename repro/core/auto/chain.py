@@ -1,6 +1,6 @@
 """The default: a list of stages, each kept if the held-out score rises by more than its noise.
 
-From labels: average kernel ridge regressions on learned metrics; refine by the pair loss; for many
+From labels: average kernel ridge regressions on a learned metric; refine by the pair loss; for many
 rows, add local fits; concatenate the input. From pairs or triplets: a linear map; the pair loss.
 Whatever comes of that must beat the untouched input.
 """

@@ -26,7 +26,6 @@ from repro.core.features.kernels import Matrix
 
 _ALIKE = 1.5  # columns whose spreads differ by less have one unit already
 _ROUNDS = 8
-_PATIENCE = 3  # among many columns of noise, it takes rounds for a few to stand out
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,27 +41,27 @@ class Metric:
         return with_factor(self.view, pooled(factors, n_jobs), X) if factors else self.view
 
 
-def learned_metrics(problem: Regressions) -> list[Metric]:
-    """Those of the form that the user asked for, or of any, with the best first."""
+def learned_metric(problem: Regressions) -> Metric:
+    """Of the form that the user asked for, or the best of any."""
     form, X, cost, n_rows = problem.request.input_metric, problem.X, problem.cost, problem.n_rows
     if form == "auto" and not has_room_for_metric(X):
-        return [Metric(UNMAPPED, problem.same(UNMAPPED))]
+        return Metric(UNMAPPED, problem.same(UNMAPPED))
     if form is None:
-        return [_assessed(problem, problem.same(UNMAPPED))]
+        return _assessed(problem, problem.same(UNMAPPED))
     if not problem.request.any_width:  # the width is in the input's own units
-        return [_rounds(problem, _assessed(problem, problem.same(UNMAPPED), form), form)]
-    start = _start(problem)
+        return _rounds(problem, _assessed(problem, problem.same(UNMAPPED), form), form)
+    best = _start(problem)
     if form != "auto":
-        return [_rounds(problem, _assessed(problem, start.by_fold, form), form)]
-    found = [start]
-    if X.shape[1] > 1:
-        found.append(_rounds(problem, start, "diagonal"))
-    if X.shape[1] > 1 and not issparse(X):
-        found += _from_single_columns(problem, min(found, key=_loss))
-        if cost.affords(cost.full_metric(n_rows), n_rows):
-            best = min(found, key=_loss)
-            found.append(_rounds(problem, _assessed(problem, best.by_fold, "full"), "full"))
-    return sorted(found, key=_loss)
+        return _rounds(problem, _assessed(problem, best.by_fold, form), form)
+    if X.shape[1] == 1:
+        return best
+    best = min(best, _rounds(problem, best, "diagonal"), key=_loss)
+    if issparse(X):
+        return best
+    best = _from_single_columns(problem, best)
+    if not cost.affords(cost.full_metric(n_rows), n_rows):
+        return best
+    return min(best, _rounds(problem, _assessed(problem, best.by_fold, "full"), "full"), key=_loss)
 
 
 def _loss(metric: Metric) -> float:
@@ -92,7 +91,7 @@ def _gains(new: Metric, old: Metric) -> bool:
     return new.loss < old.loss - GAIN * abs(old.loss)
 
 
-def _from_single_columns(problem: Regressions, rival: Metric) -> list[Metric]:
+def _from_single_columns(problem: Regressions, rival: Metric) -> Metric:
     """A start from the columns that matter alone, which gradients miss among very many."""
 
     def inputs(i: int) -> InputMap:
@@ -103,8 +102,8 @@ def _from_single_columns(problem: Regressions, rival: Metric) -> list[Metric]:
 
     first = _assessed(problem, problem.each(inputs))
     if not _gains(first, rival):
-        return []
-    return [min(first, _rounds(problem, first, "diagonal"), key=_loss)]
+        return rival
+    return min(first, _rounds(problem, first, "diagonal"), key=_loss)
 
 
 def _assessed(problem: Regressions, inputs: list[InputMap], form: str = "diagonal") -> Metric:
@@ -129,8 +128,6 @@ def _rounds(problem: Regressions, last: Metric, form: str) -> Metric:
         inputs = [with_factor(last.view, factor, problem.X) for factor in last.suggested]
         before, last = last, _assessed(problem, inputs, form)
         found.append(last)
-        lost = last.loss > before.loss + 4 * GAIN * abs(before.loss)
-        patient = form == "diagonal" and len(found) < _PATIENCE and problem.is_cheap
-        if lost or not (_gains(last, before) or patient):
+        if not _gains(last, before):
             break
     return min(found, key=_loss)

@@ -170,8 +170,14 @@ def _form(X: Matrix, request: Request, cost: Cost) -> str:
     return "full" if cost.affords(n_rows * n_columns**2, n_rows) else "diagonal"
 
 
+def _damped(X: Matrix) -> InputMap:
+    """Beside n-grams, a few well-filled columns of numbers or categories can outweigh all text."""
+    filled = np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0] / 3
+    return InputMap(factor=np.where(filled, 0.1, 1)) if filled.any() else UNMAPPED
+
+
 def linear_selection(X: Matrix, target: Target, validation: Validation, cost: Cost) -> Selection:
-    """What comes before the kernel: the columns' own units if they gain, or a map that is named."""
+    """What comes before the kernel: a map that is named, or weights for the columns that gain."""
     request, start, count = (
         validation.request,
         validation.request.basis.inputs,
@@ -180,11 +186,14 @@ def linear_selection(X: Matrix, target: Target, validation: Validation, cost: Co
 
     def score(inputs: InputMap) -> float:
         sides = zip(validation.folds, validation.rows, strict=True)
-        scores = [fold.scores(*(dense(inputs(side)) for side in both)) for fold, both in sides]
+        scores = [
+            fold.scores(*(dense(view(inputs(side))) for side in both)) for fold, both in sides
+        ]
         return float(np.concatenate(scores).mean())
 
-    if request.any_width and request.input_metric and not is_wide_and_sparse(X):
-        scaled = own_units(UNMAPPED, X)
+    if request.any_width and request.input_metric:
+        view = dense_view(X)
+        scaled = _damped(X) if is_wide_and_sparse(X) else own_units(UNMAPPED, X)
         start = scaled if scaled.form and score(scaled) > score(start) else start
     if request.input_metric not in ("diagonal", "full"):
         return Selection.of([start] * (count + 1), request.basis.kernel)

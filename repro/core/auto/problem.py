@@ -26,7 +26,7 @@ class Regressions:
             validation.advance,
         )
         self.basis, self._folds = self.request.basis, validation.folds
-        self.n_rows, self.is_cheap = len(self._folds[0].fitted), len(self._folds) > 2
+        self.n_rows = len(self._folds[0].fitted)
         goal = target.goal(0, np.random.default_rng(self.basis.seed))
         assert goal is not None
         self._goal = goal

@@ -1,4 +1,4 @@
-"""Model selection: the metrics, kernels and ridges whose average predicts held-out rows best."""
+"""Model selection: the metric, kernels and ridges whose average predicts held-out rows best."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from repro.core.auto.factors import importances
-from repro.core.auto.input_metric import Metric, learned_metrics
+from repro.core.auto.input_metric import Metric, learned_metric
 from repro.core.auto.learners import BaseRegressor
 from repro.core.auto.problem import GAIN, Regressions, usual_kernel
 from repro.core.auto.ridge import ridge_on
@@ -18,7 +18,7 @@ from repro.core.features.kernels import Kernel
 
 _MOST_RIDGE = 100.0
 _WIDTH_STEPS = 6  # each way
-_METRICS = 2
+_WORTH = 0.02  # of the validation loss: each further kernel slows every answer
 _AVERAGED = 3
 
 
@@ -36,7 +36,6 @@ class Selection(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Tuned:
-    metric: Metric
     kernel: Kernel
     ridge: float
     sides: list[Sides]
@@ -45,24 +44,27 @@ class _Tuned:
 
 def select(problem: Regressions, averaged: bool) -> Selection:
     request, tried = problem.request, list[_Tuned]()
+    metric = Metric(problem.basis.inputs, problem.same(problem.basis.inputs))
     if request.kernels and (request.any_width or request.input_metric):
-        metrics = learned_metrics(problem)
-    else:
-        metrics = [Metric(problem.basis.inputs, problem.same(problem.basis.inputs))]
-    for metric in metrics[:_METRICS]:
-        # A runner-up takes only the kernel that served the best metric best.
-        names = [_best(tried).kernel.name] if tried else request.kernels or [None]
-        for name in names:
-            if name == "laplacian" and len(request.kernels) > 1 and not _suits_l1(problem, metric):
-                continue
-            kernel = problem.basis.kernel
-            if name and request.any_width:
-                kernel = usual_kernel(str(name), metric.by_fold[0], problem.rows[0][0])
-            ridge = next((each.ridge for each in tried if each.kernel.name == name), 0.1)
-            tried.append(_with_best_ridge(problem, metric, kernel, ridge))
+        metric = learned_metric(problem)
+    for name in request.kernels or [None]:
+        if name == "laplacian" and len(request.kernels) > 1 and not _suits_l1(problem, metric):
+            continue
+        kernel = problem.basis.kernel
+        if name and request.any_width:
+            kernel = usual_kernel(name, metric.by_fold[0], problem.rows[0][0])
+        tried.append(_with_best_ridge(problem, metric, kernel, 0.1))
     if request.any_width:
-        tried += _other_widths(problem, _best(tried))
-    return _selection(problem, _greedy_average(problem, tried, _AVERAGED if averaged else 1))
+        tried += _other_widths(problem, metric, _best(tried))
+    shares = _greedy_average(problem, tried, _AVERAGED if averaged else 1)
+
+    def bases(inputs: InputMap) -> tuple[BaseRegressor, ...]:
+        return tuple(BaseRegressor(inputs, c.kernel, c.ridge, share) for c, share in shares.items())
+
+    suggested = zip(problem.rows, metric.suggested, strict=False)
+    weighed = [importances(metric.view(rows), factor) for (rows, _), factor in suggested]
+    whole = bases(metric.pooled(problem.X, problem.n_jobs))
+    return Selection(whole, [*map(bases, metric.by_fold)], np.mean(weighed, 0) if weighed else None)
 
 
 def _best(tried: list[_Tuned]) -> _Tuned:
@@ -87,7 +89,7 @@ def _with_best_ridge(problem: Regressions, metric: Metric, kernel: Kernel, first
 
     def attempt(ridge: float) -> _Tuned:
         sides = problem.each(lambda i: problem.predicted(i, regressions[i], ridge, columns[i])[1])
-        return _Tuned(metric, kernel, ridge, sides, problem.loss(sides))
+        return _Tuned(kernel, ridge, sides, problem.loss(sides))
 
     def steps(ridge: float, step: float) -> Iterator[_Tuned]:
         while regressions[0].least_ridge / 5 < (ridge := ridge * step) < 2 * _MOST_RIDGE:
@@ -98,14 +100,12 @@ def _with_best_ridge(problem: Regressions, metric: Metric, kernel: Kernel, first
     return _best([start, *_descend(start, steps(first, 0.1), steps(first, 10))])
 
 
-def _other_widths(problem: Regressions, first: _Tuned) -> list[_Tuned]:
+def _other_widths(problem: Regressions, metric: Metric, first: _Tuned) -> list[_Tuned]:
     def steps(factor: float) -> Iterator[_Tuned]:
         last = first
         for _ in range(_WIDTH_STEPS):
             yield (
-                last := _with_best_ridge(
-                    problem, last.metric, last.kernel.scaled(factor), last.ridge
-                )
+                last := _with_best_ridge(problem, metric, last.kernel.scaled(factor), last.ridge)
             )
 
     step = 2.0 if first.kernel.name == "rbf" else 4.0
@@ -126,29 +126,18 @@ def _descend(first: _Tuned, *ways: Iterator[_Tuned]) -> list[_Tuned]:
     return met
 
 
-def _greedy_average(problem: Regressions, tried: list[_Tuned], count: int) -> dict[_Tuned, float]:
-    """The best, and then again and again whichever does most for the average so far."""
+def _greedy_average(problem: Regressions, tried: list[_Tuned], most: int) -> dict[_Tuned, float]:
+    """The best, and then whichever does most for the average, while that is worth a kernel."""
     chosen = [_best(tried)]
 
     def loss(more: _Tuned) -> float:
         folds = zip(*(each.sides for each in (*chosen, more)), strict=True)
         return problem.loss([(own[0][0], np.mean([b for _, b in own], axis=0)) for own in folds])
 
-    while len(chosen) < count:
-        chosen.append(min(tried, key=loss))
-    return {each: chosen.count(each) / count for each in chosen}
-
-
-def _selection(problem: Regressions, shares: dict[_Tuned, float]) -> Selection:
-    metrics = {each.metric: each.metric.pooled(problem.X, problem.n_jobs) for each in shares}
-    bases = tuple(BaseRegressor(metrics[c.metric], c.kernel, c.ridge, s) for c, s in shares.items())
-    by_fold = [
-        tuple(BaseRegressor(c.metric.by_fold[i], c.kernel, c.ridge, s) for c, s in shares.items())
-        for i in range(len(problem.rows))
-    ]
-    weighed = [
-        share * importances(each.metric.view(rows), factor) / len(problem.rows)
-        for each, share in shares.items()
-        for (rows, _), factor in zip(problem.rows, each.metric.suggested, strict=False)
-    ]
-    return Selection(bases, by_fold, np.sum(weighed, axis=0) if weighed else None)
+    least = chosen[0].loss
+    while len(chosen) < most and (others := [each for each in tried if each not in chosen]):
+        found, index = min((loss(each), index) for index, each in enumerate(others))
+        if found > least - _WORTH * abs(least):
+            break
+        chosen, least = [*chosen, others[index]], found
+    return {each: 1 / len(chosen) for each in chosen}

@@ -40,7 +40,8 @@ class Values(Labelled):
         centred = values - np.average(values, axis=0, weights=weights)
         centred /= np.where(np.ptp(values, axis=0) > 0, np.abs(centred).max(axis=0), np.inf)
         spreads = np.sqrt(np.average(centred**2, axis=0, weights=weights))
-        return cls(centred / np.where(spreads > 0, spreads, 1), weights)
+        # Rounded, so that weights and copies of rows give the very same values.
+        return cls(np.round(centred / np.where(spreads > 0, spreads, 1), 10), weights)
 
     def loss(self, threshold: float, blocks: list[np.ndarray] | None) -> Loss:
         """The divergence of each pair's odds from those of its values, which is 0 at its least."""

@@ -9,7 +9,7 @@ from repro.experiments.methods.plugins import is_plugin
 from repro.experiments.methods.registry import METHODS, method_named
 from repro.models.methods import PAPERS_LOSS
 
-DEFAULT = "KDML (self-tuning)"
+DEFAULT = "KDML()"
 BASELINE = "EUC"
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from repro.core.auto.learners import THRESHOLD, BaseRegressor, Learned, Learner, Request
 from repro.core.auto.selection import Selection
-from repro.core.auto.validation import Candidate, Sides, Validation, best_of
+from repro.core.auto.validation import Candidate, Sides, Validation
 from repro.core.features.kernels import Matrix
 from repro.core.features.maps import StoredRows
 from repro.core.kdml.fit import Fitter
@@ -91,8 +91,8 @@ def refine(
     if holder is not None and not validation.beats(best, holder):
         return best
     for _ in range(_STEPS):
-        rivals = [trials.of(recipe) for recipe in _neighbours(trials.recipe(best), request, target)]
-        if not rivals or not validation.beats(rival := best_of(rivals), best):
+        rivals = map(trials.of, _neighbours(trials.recipe(best), request, target))
+        if (rival := next((each for each in rivals if validation.beats(each, best)), None)) is None:
             break
         best = rival
     return best
@@ -101,12 +101,12 @@ def refine(
 def _neighbours(recipe: Recipe, request: Request, target: Target) -> list[Recipe]:
     """Recipes that differ in one setting, of those that are left to us and that matter."""
     found = []
+    if request.size is None and not target.has_goal and recipe.size < 4 * target.natural_size:
+        found.append(replace(recipe, size=2 * recipe.size))
     if request.alpha is None and request.regularizer is not None:
         found += [replace(recipe, ridge=float(f"{recipe.ridge * f:.3g}")) for f in (0.2, 5)]
     if request.any_width and not recipe.regresses(target):
         found += [replace(recipe, width=recipe.width * factor) for factor in (0.5, 2)]
-    if request.size is None and not target.has_goal and recipe.size < 4 * target.natural_size:
-        found.append(replace(recipe, size=2 * recipe.size))
     return found
 
 

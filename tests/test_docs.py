@@ -75,7 +75,8 @@ def test_every_parameter_and_result_is_documented(name):
     assert entries(value, "Parameters") == [each for each in signature.parameters if each != "self"]
     if inspect.isclass(value):
         assert entries(value, "Attributes")
-        assert set(entries(value, "Attributes")) <= set(value._state)
+        derived = dict(inspect.getmembers(value, lambda each: isinstance(each, property)))
+        assert set(entries(value, "Attributes")) <= {*value._state, *derived}
     elif signature.return_annotation is not None:
         assert entries(value, "Returns")
 

@@ -190,7 +190,7 @@ class MKDML(Baseline):
 
         return np.vstack(list(ordered_map(embed, blocks(X.shape[0]), self.n_jobs)))
 
-    def to_graph(self, graph: Graph, rows: str) -> str:
+    def _to_graph(self, graph: Graph, rows: str) -> str:
         raise ValueError("cannot export an MKDML: its mixture of kernels has no ONNX form here")
 
 

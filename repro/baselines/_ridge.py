@@ -144,8 +144,8 @@ class KRR(KernelBaseline):
         embedding = super()._embed(X)
         return unit_rows(embedding, noise=0.0) if self.normalize else embedding
 
-    def to_graph(self, graph: Graph, rows: str) -> str:
-        embedding = super().to_graph(graph, rows)
+    def _to_graph(self, graph: Graph, rows: str) -> str:
+        embedding = super()._to_graph(graph, rows)
         return unit_rows_graph(graph, embedding, 0.0) if self.normalize else embedding
 
 

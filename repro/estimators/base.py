@@ -119,11 +119,8 @@ class KernelEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
     def _embed(self, X: Matrix) -> np.ndarray:
         return self.feature_map_.project(X, self.coefficients_, self.n_jobs)
 
-    def to_graph(self, graph: Graph, rows: str) -> str:
-        """``transform``, as nodes of the graph that ``to_onnx`` builds.
-
-        :meta private:
-        """
+    def _to_graph(self, graph: Graph, rows: str) -> str:
+        """``transform``, as nodes of the graph that ``to_onnx`` builds."""
         return self.feature_map_.to_graph(graph, rows, self.coefficients_)
 
     def _check_state(self) -> None:

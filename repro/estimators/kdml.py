@@ -89,8 +89,8 @@ class KDML(KernelEmbedding):
         The exact kernel ("rtr"), Fourier features or landmarks. "auto" is exact while that costs
         little more than local fits, and then chooses between those and landmarks.
     n_features : int or "auto", default="auto"
-        The number of Fourier features or landmarks. "auto" is 2048, or beside local fits as many
-        as a cell has rows.
+        The number of Fourier features or landmarks. "auto" is 2048, or 1024 where local fits are
+        an option.
     threshold : float or "auto", default="auto"
         The squared distance that divides similar from dissimilar pairs.
     normalize : bool or "auto", default="auto"
@@ -447,9 +447,8 @@ class KDML(KernelEmbedding):
         assert self.calibration_ is not None
         return chances > self.calibration_[2]
 
-    def to_graph(self, graph: Graph, rows: str) -> str:
-        """:meta private:"""
-        embedding = super().to_graph(graph, rows)
+    def _to_graph(self, graph: Graph, rows: str) -> str:
+        embedding = super()._to_graph(graph, rows)
         if self.normalize_:
             embedding = unit_rows_graph(graph, graph.Sub(embedding, self.mean_), NEGLIGIBLE)
         if self.input_features_ is None:

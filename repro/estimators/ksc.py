@@ -284,7 +284,7 @@ class KSC(KernelEmbedding):
         products = self._embed(rows)
         return self._lasso().fill(products, products, self.n_jobs)
 
-    def to_graph(self, graph: Graph, rows: str) -> str:
+    def _to_graph(self, graph: Graph, rows: str) -> str:
         raise ValueError("cannot export a KSC: its codes come from a solver, not from a formula")
 
     def _check_state(self) -> None:

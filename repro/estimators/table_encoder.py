@@ -103,12 +103,38 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.date_order = date_order
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Choose each column's kind, and learn its scale or its values. ``y`` is not used."""
+        """Choose each column's kind, and learn its scale or its values.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix
+            The raw rows.
+        y : None
+            Not used.
+
+        Returns
+        -------
+        self : object
+            The fitted encoder.
+        """
         self._fit(X)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """The same as ``fit`` and then ``transform``."""
+        """The same as ``fit`` and then ``transform``.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix
+            The raw rows.
+        y : None
+            Not used.
+
+        Returns
+        -------
+        features : ndarray or CSR array of shape (n_rows, n_features_out_)
+            The encoded rows.
+        """
         return self._fit(X)
 
     def _fit(self, X: Any) -> Any:
@@ -139,21 +165,65 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return features
 
     def transform(self, X: Any) -> Any:
-        """The features of each row. Columns that ``fit`` did not use may be there or not."""
-        table = self.as_table(X)
+        """The features of each row. Columns that ``fit`` did not use may be there or not.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix
+            The raw rows.
+
+        Returns
+        -------
+        features : ndarray or CSR array of shape (n_rows, n_features_out_)
+            The encoded rows.
+        """
+        table = self._table(X)
         return self.encoding_.transform(table)
 
     def count_empty(self, X: Any) -> Counter[str]:
-        """The number of empty cells in each used column that has any."""
-        table = self.as_table(X)
+        """The number of empty cells in each used column that has any.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix
+            The raw rows.
+
+        Returns
+        -------
+        counts : Counter
+            By the columns' names.
+        """
+        table = self._table(X)
         return self.encoding_.count_empty(table)
 
     def by_column(self, values: Any) -> np.ndarray:
-        """A value for each feature, such as its importance, summed to one for each column."""
+        """A value for each feature, such as its importance, summed to one for each column.
+
+        Parameters
+        ----------
+        values : array-like of shape (n_features_out_,)
+            The features' values.
+
+        Returns
+        -------
+        sums : ndarray
+            In the order of ``columns_``.
+        """
         return self.encoding_.by_column(np.asarray(values))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """A name for each feature, such as ``age``, ``size=L`` or ``title#17`` for an n-gram."""
+        """A name for each feature, such as ``age``, ``size=L`` or ``title#17`` for an n-gram.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            The columns' names, which must be those that ``fit`` saw.
+
+        Returns
+        -------
+        names : ndarray of str
+            In the order of the output.
+        """
         check_is_fitted(self)
         known = getattr(self, "feature_names_in_", None)
         if input_features is None:
@@ -164,8 +234,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             raise ValueError("input_features should have length equal to n_features_in_")
         return np.array(self.encoding_.feature_names(list(input_features)), object)
 
-    def as_table(self, X: Any) -> Table:
-        """:meta private:"""
+    def _table(self, X: Any) -> Table:
         check_is_fitted(self)
         used = [column.name for column in self.columns_]
         table = as_table(X, used)

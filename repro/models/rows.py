@@ -78,7 +78,7 @@ class Rows:
         if isinstance(X, str | os.PathLike):
             table = read_rows(X, Roles(), _expected(steps, schema))
         else:
-            table = steps[0].as_table(X)
+            table = steps[0]._table(X)
         columns = {} if y is None else _label_columns(y, schema.target)
         roles = Roles(tuple(columns), weight=None if weights is None else "sample_weight")
         columns |= {} if weights is None else {"sample_weight": np.asarray(weights, float)}

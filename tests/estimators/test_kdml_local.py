@@ -12,7 +12,6 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from repro import KDML, KDMLClassifier, load, save, to_onnx
 from repro.core.auto import cost
 from repro.core.auto.local import learners as local
-from repro.core.auto.local import selection as cell_selection
 from repro.core.auto.local.cells import CellRows, CellSettings, cell_fit
 from repro.core.auto.local.feature_map import CellsMap
 from repro.core.targets import labelled
@@ -28,8 +27,8 @@ def _small_cells():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cost, "_LEAST_CELL", 64)
         patch.setattr(labelled, "SEARCH_ROWS", 600)
-        for module in (cost, local, cell_selection):
-            patch.setattr(module, "LARGEST_CELL", 128)
+        patch.setattr(cost, "_LARGEST_CELL", 128)
+        patch.setattr(local, "_LANDMARKS", 64)
         yield
 
 
@@ -81,9 +80,7 @@ def test_threads_batches_and_files_change_nothing(model, tmp_path):
 @pytest.mark.parametrize("kernel", ["rbf", "exponential", "laplacian"])
 def test_onnx_agrees(model, form, kernel):
     copy = pickle.loads(pickle.dumps(model)).set_params(warm_start=True)
-    copy._learner = local.LocalFits(
-        model._learner.base, CellSettings(64, kernel, metric=form), True
-    )
+    copy._learner = local.LocalFits(model._learner.base, CellSettings(kernel, metric=form), True)
     copy.fit(X[:600], y[:600])
     assert isinstance(copy.feature_map_.parts[0], CellsMap)
     session = onnxruntime.InferenceSession(to_onnx(copy).SerializeToString())
@@ -110,7 +107,7 @@ def test_the_classifier_weighs_rows_and_takes_more():
 def test_a_cell_is_kernel_ridge_with_and_without_its_held_out_rows():
     rows = CellRows(X[:80], heights[:80, None].astype(np.float32), rng.uniform(0.5, 2, 80))
     held_out = np.arange(80) % 7 == 0
-    found = cell_fit(rows, held_out, CellSettings(80, "rbf", 2.0, 0.1), 40)
+    found = cell_fit(rows, held_out, CellSettings("rbf", 2.0, 0.1), 40)
     for coef, kept in (found.coef, slice(None)), (found.without, ~held_out):
         peer = KernelRidge(0.1, kernel="rbf", gamma=2.0 * float(found.factor) ** 2)
         peer.fit(*rows.take(kept))

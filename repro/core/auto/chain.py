@@ -13,7 +13,7 @@ import numpy as np
 from repro.core.auto.concatenation import concatenate
 from repro.core.auto.cost import Cost
 from repro.core.auto.factors import explained, has_room_for_metric, own_units, with_factor
-from repro.core.auto.held_out import HeldOut
+from repro.core.auto.held_out import HeldOut, embedded
 from repro.core.auto.learners import BaseRegressor, Learned, Learner, Request, sample_of
 from repro.core.auto.linear import adapt, linear_selection
 from repro.core.auto.local.stage import local_stage
@@ -172,23 +172,20 @@ class Chain:
             )
         exact = not self._large and request.basis.representation in ("auto", "rtr")
         problem = Regressions(self._X, self._target, validation, self._cost)
-        return select(problem, averaged=regresses and exact and request.any_width)
+        widths = request.any_width and not self._large  # cells choose their own
+        return select(problem, regresses and exact and request.any_width, widths)
 
     def _held_out(self, validation: Validation, best: Candidate) -> list[HeldOut]:
+        folds, sides, rows = validation.folds, best.sides, self._training.rows
         if self._reserved:
-            validation = self._validation(self._reserved, normalize=best.normalize)
-            share = best.input_share
-            best = validation.repeated(best)
-            best = concatenate(validation, best, shares=[share]) if share else best
-        rows = self._training.rows
+            folds, sides = [self._reserved], [embedded(self._validation(self._reserved), best)]
         return [
-            HeldOut(rows[fold.fitted], rows[fold.held_out], *sides, *fold.weights)
-            for fold, sides in zip(validation.folds, best.sides, strict=True)
+            HeldOut(rows[fold.fitted], rows[fold.held_out], *both, *fold.weights)
+            for fold, both in zip(folds, sides, strict=True)
         ]
 
-    def _validation(self, *folds: Fold, **settings: Any) -> Validation:
-        request = replace(self._request, **settings)
-        return Validation(self._X, list(folds), request, self._n_jobs, self._advance)
+    def _validation(self, *folds: Fold) -> Validation:
+        return Validation(self._X, list(folds), self._request, self._n_jobs, self._advance)
 
 
 def unvalidated(training: Training, request: Request) -> Choice:

@@ -1,6 +1,5 @@
 """The stage that concatenates the input's features, for kinds of row that training never saw."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -79,12 +78,7 @@ class InputFeatures:
         return graph.Concat(graph.Mul(learned, (1 - self.share) ** 0.5), own, axis=1)
 
 
-def concatenate(
-    validation: Validation,
-    best: Candidate,
-    generous: bool = False,
-    shares: Sequence[float] = _SHARES,
-) -> Candidate:
+def concatenate(validation: Validation, best: Candidate, generous: bool) -> Candidate:
     """With the best share of the input or, if ``generous``, the largest that is as good.
 
     Known classes cannot show what the input is for, so it gets what they can spare.
@@ -99,8 +93,8 @@ def concatenate(
     # Unseen rows that the learned part knows little of are short in it, unless it is scaled.
     normalize = validation.request.normalize is not False
     plain = best if best.normalize == normalize else validation.with_output(best, normalize)
-    inputs, tried = validation.each(parts), [best] if len(shares) > 1 else []
-    for share in shares:
+    inputs, tried = validation.each(parts), [best]
+    for share in _SHARES:
         sides = []
         for (features, own), learned in zip(inputs, plain.sides, strict=True):
             joined = features.shared(share, normalize).joined

@@ -14,7 +14,7 @@ from repro.core.features.kernels import Matrix
 _TRIAL = 1.5e9  # one trial on all folds may cost this much, unless halves already cost more
 _EXPONENTIAL = 60  # of one kernel value, beyond its distance
 _SLOW = 4  # an operation that is no part of a dense product counts this many times
-_LEAST_CELL, LARGEST_CELL = 1024, 4096
+_LEAST_CELL, _LARGEST_CELL = 1024, 4096
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class Cost:
 
     @property
     def cell_rows(self) -> int:
-        """The rows of a local fit: about as many as make its factor cost what its kernel does."""
-        return int(min(max(3 * (self.columns + 2 * self.outputs), _LEAST_CELL), LARGEST_CELL))
+        """The rows of a local fit. The more columns, the more rows it takes to surround a query."""
+        return int(min(max(16 * self.columns, _LEAST_CELL), _LARGEST_CELL))
 
     def is_exact(self, n_rows: int) -> bool:
         """Whether one regression on all rows costs no more than choosing and fitting local ones."""

@@ -57,7 +57,7 @@ def gradient_factor(
         whole = gradients(slice(None)).T
         return narrowest(whole, n_jobs) if form == "full" else lengths(whole)
     used, found = (
-        np.unique(rows.indices) if issparse(X) else np.arange(X.shape[1]),
+        np.unique(rows.indices) if issparse(rows) else np.arange(X.shape[1]),
         np.zeros(X.shape[1]),
     )
     for cut in blocks(len(used), _CHUNK_COLUMNS):

@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from repro.core.auto.concatenation import InputFeatures
 from repro.core.auto.learners import Learned, Learner, Request, sample_of
 from repro.core.auto.training import Training
+from repro.core.auto.validation import Candidate, Sides, Validation
+from repro.core.metrics import unit_rows
 
 _FEWEST_FOLDS = 4  # so that a row's place comes from three quarters of the rows, or more
 
@@ -20,6 +23,25 @@ class HeldOut(NamedTuple):
     queries: np.ndarray
     fitted_weights: np.ndarray | None = None  # None is 1 for each
     held_out_weights: np.ndarray | None = None
+
+
+def embedded(validation: Validation, chosen: Candidate) -> Sides:
+    """Both sides of a single fold, under the settings that were chosen on others."""
+    (rows, queries), target, n_jobs = (
+        validation.rows[0],
+        validation.folds[0].target,
+        validation.n_jobs,
+    )
+    fit = chosen.fitted or chosen.learner.fit(rows, target, validation.request, n_jobs)
+    gallery, found = fit.embed(rows, n_jobs), fit.embed(queries, n_jobs)
+    mean = np.average(gallery, 0, target.weights).astype(gallery.dtype)
+    learned = gallery - mean, found - mean
+    gallery, found = map(unit_rows, learned) if chosen.normalize else learned
+    if not chosen.input_share:
+        return gallery, found
+    features = InputFeatures.fit(rows, np.arange(len(gallery)), learned[0], target, chosen.learner)
+    added = features.shared(chosen.input_share, chosen.normalize).added
+    return added(gallery, rows, n_jobs), added(found, queries, n_jobs)
 
 
 def cross_fitted(

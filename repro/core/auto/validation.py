@@ -82,24 +82,21 @@ class Validation:
         gallery, queries = (fit.embed(rows, self.n_jobs) for rows in self.rows[0])
         return replace(self.scored(learner, [learner], [(gallery, queries)]), fitted=fit)
 
-    def repeated(self, other: Candidate) -> Candidate:
-        """For a single fold: the learner of a candidate from another."""
-        if other.fitted is None:
-            return self.tried(other.learner, [other.learner])
-        return self.of_fit(other.learner, other.fitted)
-
     def scored(self, learner: Learner, by_fold: list[Learner], sides: list[Sides]) -> Candidate:
-        """With rows of unit length or without, whichever scores higher."""
+        """With rows of unit length, if that is kept."""
         self.advance()
         centred = []
         for fold, (gallery, queries) in zip(self.folds, sides, strict=True):
             mean = np.average(gallery, 0, fold.target.weights).astype(gallery.dtype)
             centred.append((gallery - mean, queries - mean))
         blank = Candidate(learner, by_fold, centred, centred, np.zeros(0))
-        given = self.request.normalize
-        untouched = not learner.stages and not is_wide_and_sparse(self.rows[0][0])
-        outputs = (False, True) if given is None and not untouched else (bool(given),)
-        return best_of(self.with_output(blank, normalize) for normalize in outputs)
+        first = self.with_output(blank, bool(self.request.normalize))
+        # Of one direction, unit length would leave only the sign. A sketch errs in lengths.
+        several = self.folds[0].target.natural_size > 1
+        suits = several if learner.stages else is_wide_and_sparse(self.rows[0][0])
+        if self.request.normalize is not None or not suits:
+            return first
+        return self.kept(self.with_output(blank, True), first)
 
     def with_output(self, candidate: Candidate, normalize: bool) -> Candidate:
         sides = candidate.learned

@@ -34,7 +34,7 @@ from repro.ops._threads import blas_threads, blocks, thread_count
 REPRESENTATIONS = ("auto", "rtr", "rff", "nystroem")
 FACTORING_BYTES = 24  # for each entry of a Gram matrix that is whitened
 _WIDEST_LINEAR = 8192
-_CHUNK_VALUES = 2**22
+_CHUNK_VALUES = 2**24
 _DECAYING = (*OF_DISTANCES, "chi2")
 
 

@@ -60,7 +60,7 @@ def to_onnx(model: Any, dtype: Any = "float32") -> "ModelProto":
         raise ValueError(f"dtype must be float32 or float64, not {dtype!r}")
     check_is_fitted(model)
     encoder, estimator = encoder_and_estimator(model)
-    if not hasattr(metric := getattr(estimator, "metric_", estimator), "to_graph"):
+    if not hasattr(metric := getattr(estimator, "metric_", estimator), "_to_graph"):
         raise ValueError(f"cannot export a {type(estimator).__name__}: it has no such formula")
     encoder = encoder or unchanged(metric.n_features_in_, getattr(model, "feature_names_in_", ()))
     if others := [column.name for column in encoder.columns_ if column.kind != "number"]:
@@ -69,7 +69,7 @@ def to_onnx(model: Any, dtype: Any = "float32") -> "ModelProto":
             "since the graph takes only numbers; make numbers of them or ignore them, and refit"
         )
     graph, names = Graph(), [column.name for column in encoder.columns_]
-    embedding = metric.to_graph(graph, encoder.scaling_.onnx(graph, graph.rows))
+    embedding = metric._to_graph(graph, encoder.scaling_.onnx(graph, graph.rows))
     width, center = len(names) or encoder.n_features_in_, encoder.scaling_.center
     if (
         np.dtype(dtype) == np.float32

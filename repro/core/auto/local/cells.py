@@ -14,14 +14,13 @@ from repro.core.features.kernels import Kernel, Matrix, center_of, shifted
 from repro.core.partition import Partition, members
 from repro.ops._threads import blocks
 
-_NEAR = 12  # cells that a row may be a member of
+_NEAR = 8  # cells that a row may be a member of
 _FLOOR = 0.1  # of a local metric's mean weight, which every direction keeps
 
 
 @dataclass(frozen=True)
 class CellSettings:
-    _state: ClassVar = ("size", "kernel", "width", "ridge", "metric")
-    size: int  # a cell's members
+    _state: ClassVar = ("kernel", "width", "ridge", "metric")
     kernel: str = "exponential"
     width: float = 0.5  # over the cell's typical distance, or its square
     ridge: float = 0.1
@@ -29,18 +28,15 @@ class CellSettings:
 
 
 class Cell(NamedTuple):
-    ranked: np.ndarray  # its own rows, and then the others by how near they lie to its border
+    members: np.ndarray  # its own rows, and then others by how near they lie to its border
     n_own: int
-
-    def members(self, size: int) -> np.ndarray:
-        return self.ranked[: max(size, self.n_own)]
 
 
 def divided(
-    X: Matrix, own: int, most: int, rng: np.random.Generator, n_jobs: int | None
+    X: Matrix, size: int, rng: np.random.Generator, n_jobs: int | None
 ) -> tuple[Partition, list[Cell]]:
-    """Cells that have about ``own`` rows of their own, and may have the ``most`` members."""
-    partition = Partition.fit(X, own, rng, n_jobs)
+    """Cells of about ``size`` members, half of them their own rows."""
+    partition = Partition.fit(X, size // 2, rng, n_jobs)
     shape = X.shape[0], min(_NEAR, len(partition))
     near, margins, cells = np.empty(shape, np.int32), np.empty(shape, np.float32), []
     for cut in blocks(X.shape[0], 2**16):
@@ -49,9 +45,10 @@ def divided(
     margins[:, 0] = -1
     for index, places in enumerate(members(near.ravel(), len(partition))):
         places = rng.permutation(places)  # so that very many equal rows give a fair sample
-        places = places[np.argsort(margins.ravel()[places], kind="stable")[:most]]
-        rows = (places // shape[1]).astype(np.int32) if len(places) else np.array([index], np.int32)
-        cells.append(Cell(rows, int(np.sum(places % shape[1] == 0))))
+        own = int(np.sum(places % shape[1] == 0))
+        count = min(max(size, own + size // 4), 2 * size)
+        rows = places[np.argsort(margins.ravel()[places], kind="stable")[:count]] // shape[1]
+        cells.append(Cell(np.array(rows if len(rows) else [index], np.int32), min(own, count)))
     return partition, cells
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from repro.core.auto.cost import LARGEST_CELL, Cost
+from repro.core.auto.cost import Cost
 from repro.core.auto.learners import BaseRegressor, Learned, Learner, Request, sample_of
 from repro.core.auto.local.cells import CellFit, CellRows, CellSettings, cell_fit, divided
 from repro.core.auto.local.feature_map import CellsMap
@@ -18,6 +18,7 @@ from repro.core.progress import Advance
 from repro.core.targets.base import Target
 from repro.ops._threads import ordered_map
 
+_LANDMARKS = 1024
 _ROWS_PER_LANDMARK = 16  # under cells, which take up the other rows
 
 
@@ -35,7 +36,7 @@ class Landmarks(Learner):
         return self.first
 
     def fit(self, X: Matrix, target: Target, request: Request, n_jobs: int | None) -> Learned:
-        return Average((self.first,)).fit(X, target, _on_landmarks(request, X, target), n_jobs)
+        return Average((self.first,)).fit(X, target, _on_landmarks(request), n_jobs)
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ class LocalFits(Learner):
         return problem.fit(self, np.zeros(X.shape[0], bool), lambda _: None)[0]
 
 
-def _on_landmarks(request: Request, X: Matrix, target: Target) -> Request:
-    count = request.n_features or Cost.of(X, request.n_components(target)).cell_rows
+def _on_landmarks(request: Request) -> Request:
+    count = request.n_features or _LANDMARKS
     basis = replace(request.basis, representation="nystroem", n_features=count)
     return replace(request, basis=basis)
 
@@ -79,11 +80,11 @@ class LocalProblem:
         self.X, self.request, self.base, self.n_jobs = X, request, base, n_jobs
         self.weights, self.outputs = target.relative_weights(), Outputs(X, target, request, base)
         self.cost, self._stored = Cost.of(X, request.n_components(target)), StoredRows.of(X)
-        self._basis = _on_landmarks(request, X, target).basis.of(base.inputs, base.kernel)
+        self._basis = _on_landmarks(request).basis.of(base.inputs, base.kernel)
         rng, self.n_own = np.random.default_rng(self._basis.seed), self.cost.cell_rows // 2
         self._seen = np.sort(rng.permutation(seen)[: _ROWS_PER_LANDMARK * self._basis.n_features])
         self.mapped = base.inputs(self._stored.restored(), n_jobs)
-        self._partition, self.cells = divided(self.mapped, self.n_own, LARGEST_CELL, rng, n_jobs)
+        self._partition, self.cells = divided(self.mapped, self.cost.cell_rows, rng, n_jobs)
 
     @cached_property
     def _landmarks(self) -> tuple[FeatureMap, np.ndarray]:
@@ -111,7 +112,7 @@ class LocalProblem:
     def fit(self, learner: LocalFits, held_out: np.ndarray, advance: Advance) -> list[Learned]:
         """The fit on all rows and, if ``held_out`` marks any, that without them."""
         settings, fits = learner.settings, []
-        members = [cell.members(settings.size) for cell in self.cells]
+        members = [cell.members for cell in self.cells]
         under = [self._landmarks] if learner.on_landmarks else []
         self.cell_rows(members[0], learner.on_landmarks)  # before the threads ask for `under`
 

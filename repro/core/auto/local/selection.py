@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from repro.core.auto.cost import LARGEST_CELL
 from repro.core.auto.local.cells import CellSettings
 from repro.core.auto.local.feature_map import scaled
 from repro.core.auto.local.learners import LocalFits, LocalProblem
@@ -19,7 +18,6 @@ from repro.ops._threads import ordered_map
 
 _QUERIES = 1500  # that the settings are judged by
 _MOST_CELLS = 32
-_DEARER = 10  # cells of twice the size must gain this many times what another change must
 
 Loss = Callable[[LocalFits], float]
 
@@ -29,7 +27,7 @@ def choose_cells(problem: LocalProblem, spare: np.ndarray, advance: Advance) -> 
     request, size = problem.request, problem.cost.cell_rows
     kernels = [name for name in request.kernels if name != "laplacian"] or ["laplacian"]
     first = "exponential" if "exponential" in kernels else kernels[0]
-    best = LocalFits(problem.base, CellSettings(size, first), on_landmarks=False)
+    best = LocalFits(problem.base, CellSettings(first), on_landmarks=False)
     if not (tried := _trial_cells(problem, spare)):
         return best
     forms = []
@@ -39,16 +37,15 @@ def choose_cells(problem: LocalProblem, spare: np.ndarray, advance: Advance) -> 
 
     loss = _validation_loss(problem, tried, spare, advance)
     ridges = partial(_varied, "ridge", lambda old: _within(1e-3, 100, old / 10, old * 10))
-    for rivals, gain in (
-        (ridges, GAIN),
-        (lambda old: [replace(old, on_landmarks=True)], GAIN),
-        (partial(_varied, "metric", lambda _: forms), GAIN),
-        (partial(_varied, "kernel", lambda _: kernels), GAIN),
-        (partial(_varied, "width", lambda old: _within(0.05, 15, old / 3, old * 3)), GAIN),
-        (ridges, GAIN),
-        (partial(_varied, "size", lambda old: _within(0, LARGEST_CELL, 2 * old)), _DEARER * GAIN),
+    for rivals in (
+        ridges,
+        lambda old: [replace(old, on_landmarks=True)],
+        partial(_varied, "metric", lambda _: forms),
+        partial(_varied, "kernel", lambda _: kernels),
+        partial(_varied, "width", lambda old: _within(0.05, 15, old / 3, old * 3)),
+        ridges,
     ):
-        while better := [each for each in rivals(best) if loss(each) < (1 - gain) * loss(best)]:
+        while better := [each for each in rivals(best) if loss(each) < (1 - GAIN) * loss(best)]:
             best = min(better, key=loss)
     return best
 
@@ -59,7 +56,7 @@ def _varied(name: str, values: Callable[[Any], list], old: LocalFits) -> list[Lo
 
 
 def _within(least: float, most: float, *values: Any) -> list:
-    rounded = (value if isinstance(value, int) else float(f"{value:.2g}") for value in values)
+    rounded = (float(f"{value:.2g}") for value in values)
     return [value for value in rounded if least <= value <= most]
 
 
@@ -67,7 +64,7 @@ def _trial_cells(problem: LocalProblem, spare: np.ndarray) -> dict[int, np.ndarr
     """Random cells, each with the spare rows among its own."""
     tried: dict[int, np.ndarray] = {}
     for index in np.random.default_rng(0).permutation(len(problem.cells)):
-        own = problem.cells[index].members(0)
+        own = problem.cells[index].members[: problem.cells[index].n_own]
         if 0 < spare[own].sum() < len(own):
             tried[index] = own[spare[own]]
         if sum(map(len, tried.values())) >= _QUERIES or len(tried) == _MOST_CELLS:
@@ -82,16 +79,16 @@ def _validation_loss(
     shares = np.ones(len(asked)) if problem.weights is None else problem.weights[asked]
     under = problem.under[asked]
 
-    def rows_of(index: int, size: int, on_landmarks: bool) -> Any:
-        members = problem.cells[index].members(size)
+    def rows_of(index: int, on_landmarks: bool) -> Any:
+        members = problem.cells[index].members
         return problem.cell_rows(members[~spare[members]], on_landmarks)
 
     @cache
-    def factor(index: int, size: int, on_landmarks: bool, form: str | None) -> np.ndarray:
-        return rows_of(index, size, on_landmarks).factor(form, problem.n_own)
+    def factor(index: int, on_landmarks: bool, form: str | None) -> np.ndarray:
+        return rows_of(index, on_landmarks).factor(form, problem.n_own)
 
     def predict(learner: LocalFits, index: int) -> np.ndarray:
-        settings, cell = learner.settings, (index, learner.settings.size, learner.on_landmarks)
+        settings, cell = learner.settings, (index, learner.on_landmarks)
         rows, own = rows_of(*cell), factor(*cell, settings.metric)
         columns = Kernel(settings.kernel, settings.width).against(scaled(rows.X, own), "float32")
         coef = rows.solve(columns.square(1), rows.wanted, settings.ridge)

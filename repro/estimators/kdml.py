@@ -107,7 +107,8 @@ class KDML(KernelEmbedding):
         What the search holds out. Use "classes" if you will search among unseen classes.
     target : {"auto", "classes", "multilabel", "continuous"}, default="auto"
         What ``y`` holds. "auto" takes a 0/1 matrix of two or more columns as several labels a row,
-        floats with fractions as continuous, and the rest as classes.
+        floats with fractions as continuous, and the rest as classes. It refuses many whole numbers
+        that could be either.
     warm_start : bool, default=False
         Continue from the last fit, and keep each setting that it chose while what that choice
         depended on is unchanged.

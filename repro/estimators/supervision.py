@@ -14,6 +14,7 @@ from repro.core.targets.values import LabelSets, Values
 from repro.ops._labels import classes_and_codes
 
 TARGETS = ("classes", "multilabel", "continuous")
+_FEW_CLASSES = 20
 
 
 def read_labels(model: BaseEstimator, y: Any, kind: str) -> tuple[np.ndarray, str]:
@@ -30,6 +31,11 @@ def read_labels(model: BaseEstimator, y: Any, kind: str) -> tuple[np.ndarray, st
     if kind == "auto":
         fractions = labels.dtype.kind == "f" and np.any(labels % 1)
         kind = "multilabel" if flags else "continuous" if fractions else "classes"
+        if kind == "classes" and not several and _may_be_amounts(labels):
+            raise ValueError(
+                f"y holds {len(np.unique(labels)):,} different whole numbers on {len(labels):,} "
+                "rows, which may be amounts or classes; say target='continuous' or target='classes'"
+            )
     if kind == "multilabel" and not flags:
         raise ValueError("target='multilabel' needs a matrix of 0 and 1, with two columns or more")
     if kind == "continuous" and labels.dtype.kind not in "biuf":
@@ -40,6 +46,17 @@ def read_labels(model: BaseEstimator, y: Any, kind: str) -> tuple[np.ndarray, st
             "are a matrix of 0 and 1, and several numbers need target='continuous'"
         )
     return column_or_1d(labels, warn=True) if kind == "classes" else labels, kind
+
+
+def _may_be_amounts(labels: np.ndarray) -> bool:
+    """Most rows have a number of their own, or some do and the numbers leave wide gaps."""
+    if labels.dtype.kind not in "iuf":
+        return False
+    values, counts = np.unique(labels, return_counts=True)
+    alone, gaps = np.sum(counts == 1), float(values[-1]) - float(values[0]) > 2 * len(values)
+    return len(values) > _FEW_CLASSES and bool(
+        alone > (len(values) / 10 if gaps else len(labels) / 2)
+    )
 
 
 def read_weights(given: Any, n_rows: int) -> np.ndarray | None:

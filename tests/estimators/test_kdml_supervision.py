@@ -158,6 +158,11 @@ def test_bad_supervision_names_its_cause(call, cause):
         call(KDML())
 
 
-def test_whole_numbers_that_look_continuous_name_the_remedy():
+def test_whole_numbers_that_may_be_amounts_must_be_declared():
+    prices = np.round(500 + 60 * X[:300, 0])
+    for labels in prices, prices.astype(int), np.arange(300) % 250:
+        with pytest.raises(ValueError, match="target='continuous' or target='classes'"):
+            KDML().fit(X[:300], labels)
+    assert KDML(**GIVEN).fit(X[:300], 1000 * (np.arange(300) % 100)).target_ == "classes"
     with pytest.warns(UserWarning, match='target="continuous"'):
-        KDML(**GIVEN).fit(X[:40], np.arange(40) % 35)
+        KDML(**GIVEN, target="classes").fit(X[:40], np.arange(40) % 35)

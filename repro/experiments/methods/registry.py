@@ -1,5 +1,7 @@
 """The rows of the retrieval tables, in the paper's order. A new method is one entry here."""
 
+from functools import partial
+
 from repro.baselines import KRR
 from repro.core.search import decades
 from repro.estimators.kdml import KDML
@@ -24,7 +26,7 @@ METHODS: dict[str, Method] = {
 # ``KDML()``. Raise its revision whenever that comes to choose otherwise.
 DEFAULT = Method(
     "KDML-auto (ours)",
-    KDML,
+    partial(KDML, target="classes"),
     lambda profile, shape: {},
     lambda shape, _: 0.012 * shape.rows,
     revision=2,

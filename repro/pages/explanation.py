@@ -67,10 +67,11 @@ def _columns(model: ModelPipeline) -> Iterator[str]:
         names = [f"{name} ({lengths[name]} entries)" if lengths[name] else name for name in stems]
         values = np.bincount(places, values)
     top = np.argsort(-values, kind="stable")[:_MOST_COLUMNS]
+    searched = metric.gamma == "auto" and any(trial.get("gamma") for trial in metric.trials_)
     meaning = (
         "Each column's share of how much the embedding changes over the rows. Columns that say the "
         "same thing divide their share, and a share does not show a cause."
-        if metric.gamma == "auto" and metric.gamma_ and metric.trials_
+        if searched and metric.target_ not in ("pairs", "triplets")
         else "This fit learned no weights for the columns, so these are only their shares of the "
         "rows' variance."
     )

@@ -59,6 +59,11 @@ def test_numbers_labels_and_sparse_rows_have_cells_too():
     assert numbers.stages_[-1] == labels.stages_[-1] == "local"
 
 
+def test_landmarks_alone_serve_a_smooth_and_noisy_target():
+    values = X[:, 0] + np.random.default_rng(1).standard_normal(2500)
+    assert KDML(kernel="rbf").fit(X[:N], values[:N]).representation_ == "nystroem"
+
+
 def test_the_seams_between_cells_are_continuous(model):
     def largest_step(count):
         line = np.linspace(X[0], X[1], count)

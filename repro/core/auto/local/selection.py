@@ -19,11 +19,14 @@ from repro.ops._threads import ordered_map
 _QUERIES = 1500  # that the settings are judged by
 _MOST_CELLS = 32
 
-Loss = Callable[[LocalFits], float]
+Loss = Callable[[LocalFits | None], float]  # None is the landmarks alone
 
 
-def choose_cells(problem: LocalProblem, spare: np.ndarray, advance: Advance) -> LocalFits:
-    """One setting at a time. ``spare`` marks rows to judge by, which the landmarks never saw."""
+def choose_cells(problem: LocalProblem, spare: np.ndarray, advance: Advance) -> LocalFits | None:
+    """One setting at a time; None if the landmarks alone do as well.
+
+    ``spare`` marks rows to judge by, which the landmarks never saw.
+    """
     request, size = problem.request, problem.cost.cell_rows
     kernels = [name for name in request.kernels if name != "laplacian"] or ["laplacian"]
     first = "exponential" if "exponential" in kernels else kernels[0]
@@ -47,7 +50,7 @@ def choose_cells(problem: LocalProblem, spare: np.ndarray, advance: Advance) -> 
     ):
         while better := [each for each in rivals(best) if loss(each) < (1 - GAIN) * loss(best)]:
             best = min(better, key=loss)
-    return best
+    return best if loss(best) < (1 - GAIN) * loss(None) else None
 
 
 def _varied(name: str, values: Callable[[Any], list], old: LocalFits) -> list[LocalFits]:
@@ -95,9 +98,11 @@ def _validation_loss(
         return columns.times(scaled(problem.mapped[tried[index]], own), coef, 1)
 
     @cache
-    def loss(learner: LocalFits) -> float:
-        found = np.vstack(list(ordered_map(partial(predict, learner), list(tried), problem.n_jobs)))
-        found += under if learner.on_landmarks else 0
+    def loss(learner: LocalFits | None) -> float:
+        found = under
+        if learner is not None:
+            parts = ordered_map(partial(predict, learner), list(tried), problem.n_jobs)
+            found = np.vstack(list(parts)) + (under if learner.on_landmarks else 0)
         advance(0.5)
         return outputs.goal.loss(asked, found[:, : outputs.width], shares / shares.sum())
 

@@ -35,6 +35,7 @@ def local_stage(
     problem = LocalProblem(X, target, request, base, np.flatnonzero(~spare), n_jobs)
 
     holder = validation.of_fit(Landmarks(base), problem.on_landmarks())
-    learner = choose_cells(problem, spare, validation.advance)
+    if (learner := choose_cells(problem, spare, validation.advance)) is None:
+        return holder
     finished, without = problem.fit(learner, held_out, validation.advance)
     return validation.kept(replace(validation.of_fit(learner, without), finished=finished), holder)

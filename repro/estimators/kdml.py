@@ -81,7 +81,7 @@ class KDML(KernelEmbedding):
         which is ``exp(−γ‖x − y‖)``. "auto" chooses among "rbf", "exponential" and "laplacian", and
         is "rbf" once ``gamma`` is given.
     gamma : float or "auto", default="auto"
-        The kernel's width. "auto" may average fits with several kernels and widths.
+        The kernel's width. "auto" follows the median distance, and is searched for a named kernel.
     input_metric : {"auto", "diagonal", "full", None}, default="auto"
         What is learned before one of those three kernels: a weight for each column, or a linear
         map of all. "auto" also tries a square-root transform, and is None once ``gamma`` is given.

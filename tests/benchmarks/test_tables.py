@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from sklearn import ensemble
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.metrics import f1_score, log_loss
+from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -25,6 +25,7 @@ from tests.benchmarks.datasets import SPLITS, in_folder
 from tests.benchmarks.kinds import splits, table_splits
 
 pytestmark = pytest.mark.long
+FLOORS = np.finfo(float).eps, 1e-3  # a forest can give a chance of 0, whose log the floor decides
 
 
 def neighbours(X, y, queries, target="classes"):
@@ -126,9 +127,11 @@ def test_a_forest_after_the_embedding(record):
             model = make_pipeline(*steps, ensemble.RandomForestClassifier(300, random_state=0))
             known = np.isin(truth, y)
             chances = model.fit(X, y).predict_proba(queries[known])
-            losses.append(log_loss(truth[known], chances, labels=np.unique(y)))
-        job = f"a random forest, the mean of {len(paths)} tables"
-        record(job, label, np.mean(losses), unit="nats of log-loss")
+            given = chances[np.arange(known.sum()), np.searchsorted(model.classes_, truth[known])]
+            losses.append([-np.log(np.maximum(given, least)).mean() for least in FLOORS])
+        for least, loss in zip(FLOORS, np.mean(losses, axis=0), strict=True):
+            job = f"a random forest on {len(paths)} tables, chances of at least {least:.0e}"
+            record(job, label, loss, unit="nats of log-loss")
 
 
 def test_continuous_targets(record):

@@ -172,8 +172,7 @@ class Chain:
             )
         exact = not self._large and request.basis.representation in ("auto", "rtr")
         problem = Regressions(self._X, self._target, validation, self._cost)
-        widths = request.any_width and not self._large  # cells choose their own
-        return select(problem, regresses and exact and request.any_width, widths)
+        return select(problem, averaged=regresses and exact and request.any_width)
 
     def _held_out(self, validation: Validation, best: Candidate) -> list[HeldOut]:
         folds, sides, rows = validation.folds, best.sides, self._training.rows

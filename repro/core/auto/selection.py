@@ -42,7 +42,7 @@ class _Tuned:
     loss: float
 
 
-def select(problem: Regressions, averaged: bool, widths: bool) -> Selection:
+def select(problem: Regressions, averaged: bool) -> Selection:
     request, tried = problem.request, list[_Tuned]()
     metric = Metric(problem.basis.inputs, problem.same(problem.basis.inputs))
     if request.kernels and (request.any_width or request.input_metric):
@@ -54,7 +54,7 @@ def select(problem: Regressions, averaged: bool, widths: bool) -> Selection:
         if name and request.any_width:
             kernel = usual_kernel(name, metric.by_fold[0], problem.rows[0][0])
         tried.append(_with_best_ridge(problem, metric, kernel, 0.1))
-    if widths:
+    if request.any_width and len(request.kernels) < 2:  # among several kernels it gains nothing
         tried += _other_widths(problem, metric, _best(tried))
     shares = _greedy_average(problem, tried, _AVERAGED if averaged else 1)
 

@@ -148,6 +148,11 @@ def test_an_input_that_nothing_beats_is_left_untouched(tmp_path):
     assert KDML(kernel="rbf").fit(rows, labels).stages_ == ("regression",)
 
 
+def test_a_few_huge_errors_do_not_hide_a_gain_over_the_input():
+    values = X[:200, 0] + 30 * np.maximum(X[:200, 1] - 2, 0)
+    assert KDML().fit(X[:200, :6], values).stages_ == ("regression",)
+
+
 def test_no_columns_unit_decides_the_metric(circle):
     units = np.geomspace(1e-4, 1e6, 40)
     model = KDML().fit(X[:200] * units + 1e3, y[:200])

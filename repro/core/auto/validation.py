@@ -119,7 +119,9 @@ class Validation:
 
         Rows that are held out together, such as a person's, count as one observation.
         """
-        gains = challenger.scores - holder.scores
+        if challenger.score <= holder.score:
+            return False
+        gains = self.folds[0].target.tamed(challenger.scores - holder.scores)
         deviations = gains - gains.mean()
         if self.folds[0].clusters is not None:
             deviations = np.bincount(np.concatenate([f.clusters for f in self.folds]), deviations)

@@ -56,6 +56,10 @@ class Target(ABC):
     ) -> np.ndarray:
         """A score for each held-out row or pair, higher for better, beside the fitted rows."""
 
+    def tamed(self, gains: np.ndarray) -> np.ndarray:
+        """Differences in ``scores``, on a scale where a few rows cannot make all the noise."""
+        return gains
+
     def relative_weights(self) -> np.ndarray | None:
         """The rows' weights at a mean of 1, unless they are equal."""
         if self.weights is None or not np.ptp(self.weights):

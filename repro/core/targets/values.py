@@ -86,6 +86,10 @@ class Values(Labelled):
         )
         return 1 - errors / (gallery[0] if gallery else self)._variance
 
+    def tamed(self, gains: np.ndarray) -> np.ndarray:
+        """Squared errors have long tails."""
+        return np.sign(gains) * np.sqrt(np.abs(gains))
+
     def _neighbours(
         self, embedding: np.ndarray, gallery: tuple[Self, np.ndarray] | None
     ) -> np.ndarray:
@@ -97,6 +101,9 @@ class Values(Labelled):
 
 class LabelSets(Values):
     """A 0 or 1 for each of several labels."""
+
+    def tamed(self, gains: np.ndarray) -> np.ndarray:
+        return gains
 
     def scores(
         self, embedding: np.ndarray, gallery: tuple[Self, np.ndarray] | None = None

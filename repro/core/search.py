@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,26 +23,6 @@ def best_settings(trials: Iterable[tuple[Candidate, float]], slack: float = 0.0)
     means = {key: round(float(np.mean(each)), 9) for key, each in scores.items()}
     best = max(means, key=means.__getitem__)
     return candidates[next((key for key in means if means[key] >= means[best] - slack), best)]
-
-
-class Trials(Generic[Candidate]):
-    """Candidates, each scored once: by one number, or by one for each held-out row."""
-
-    def __init__(self) -> None:
-        self.tried: list[tuple[Candidate, float]] = []
-        self._scores: dict[str, np.ndarray] = {}
-
-    def best(self, candidates: Sequence[Candidate], score: Callable[[Candidate], Any]) -> Candidate:
-        for each in candidates:
-            if repr(each) not in self._scores:
-                scores = self._scores[repr(each)] = np.asarray(score(each))
-                self.tried.append((each, float(scores.mean())))
-        return best_settings((each, self._scores[repr(each)].mean()) for each in candidates)
-
-    def beats(self, challenger: Candidate, holder: Candidate, errors: float) -> bool:
-        """Whether the paired gain exceeds this many standard errors."""
-        gain = self._scores[repr(challenger)] - self._scores[repr(holder)]
-        return bool(gain.mean() > errors * gain.std() / gain.size**0.5 + 1e-9)
 
 
 @dataclass(frozen=True)

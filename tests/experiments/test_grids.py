@@ -29,7 +29,7 @@ def test_a_choice_at_an_end_is_counted_against_its_own_search():
 
 
 def test_the_votes_of_the_2008_experiment_are_an_axis_too():
-    chosen = {"chosen": {"width": 0.5, "n_neighbors": 21}}
+    chosen = {"chosen": {"width": 0.5, "n_neighbors": 21}, "added": []}
     found = [Outcome(tabular.uci("iris"), 0, "Kernel-NN", [chosen])]
     lines = describe(searches({"kcr": found}, PROFILES["quick"]))
     assert [(line["setting"], line["at_lowest"], line["at_highest"]) for line in lines] == [

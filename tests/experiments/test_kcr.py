@@ -24,9 +24,22 @@ def run(job, **changes):
 
 def test_every_method_gets_twenty_splits_of_six_sets_and_a_like_budget(context):
     jobs = [study.jobs[0] for study in kcr.plan(context) if study.jobs[0].method in CLASSIFIERS]
-    assert len({job.key for job in jobs}) == 7 * 6 * 20
+    assert len({job.key for job in jobs}) == 8 * 6 * 20
     fits = {job.method: len(job.settings["fits"]) for job in jobs}
     assert {fits[method] for method in ("LMNN", "KMLCC", "KLMCA", "KCR", "SVM")} == {9}
+
+
+@pytest.mark.parametrize(("peak", "k"), [(1000.0, 1), (0.01, 16), (1.0, 4)])
+def test_a_grid_grows_until_its_best_lies_inside_it(peak, k):
+    fits, votes = [{"C": C} for C in (1.0, 0.1, 10.0)], [{"k": each} for each in (2, 1, 4)]
+
+    def validator(fit):
+        return lambda vote: -abs(np.log(fit["C"] / peak)) - abs(np.log(vote["k"] / k))
+
+    assert kcr.grow(fits, votes, validator) == ({"C": peak}, {"k": k})
+    assert min(fit["C"] for fit in fits) == min(0.1, peak / 10)
+    assert max(fit["C"] for fit in fits) == max(10, peak * 10)
+    assert sorted(vote["k"] for vote in votes) == [1, 2, 4, 8, 16, 32][: max(3, k.bit_length() + 1)]
 
 
 def test_the_test_rows_play_no_part_in_the_choice(monkeypatch):

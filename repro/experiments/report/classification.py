@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from repro.experiments.engine.jobs import Outcome, unpack
-from repro.experiments.methods.classifiers import CLASSIFIERS
+from repro.experiments.methods.classifiers import CLASSIFIERS, TUNED_RADIUS
 from repro.experiments.profiles import Profile
 from repro.experiments.report.scores import (
     MARGIN,
@@ -47,20 +47,24 @@ def _ksc_claims(form: str, suffix: str, plain: dict[str, str]) -> Iterator[Claim
         yield Claim(f"KSC: {text} ({form})", "table6", "points", partial(compare, rule))
 
 
-def _kcr_matches(rival: str) -> Claim:
+def _kcr_matches(ours: str, rival: str) -> Claim:
     """The 2008 paper claims an accuracy that is better or as good."""
 
     def compare(outcomes: list[Outcome], profile: Profile) -> list[Contrast]:
-        scored = [outcome for outcome in outcomes if outcome.method in ("KCR", rival)]
-        return [on_test_rows(scored, (), _per_query).compare(["KCR"], [rival], MARGIN)]
+        scored = [outcome for outcome in outcomes if outcome.method in (ours, rival)]
+        return [on_test_rows(scored, (), _per_query).compare([ours], [rival], MARGIN)]
 
-    return Claim(f"KCR is at least as good as {rival}", "kcr", "points", compare)
+    return Claim(f"{ours} is at least as good as {rival}", "kcr", "points", compare)
 
 
 CLAIMS = [
     *_ksc_claims("Eq. 6", "", {"SHN": "KSC-SHN", "plain KSC": "KSC", "SC": "SC"}),
     *_ksc_claims("unit atoms", UNIT, {"plain KSC": "KSC", "SC": "SC"}),
-    *map(_kcr_matches, ("k-NN", "LMNN", "Kernel-NN", "KMLCC", "KLMCA", "SVM")),
+    *(
+        _kcr_matches(ours, rival)
+        for ours in ("KCR", TUNED_RADIUS)
+        for rival in ("k-NN", "LMNN", "Kernel-NN", "KMLCC", "KLMCA", "SVM")
+    ),
 ]
 
 
@@ -72,4 +76,5 @@ def searches(finished: dict[str, list[Outcome]], profile: Profile) -> Iterator[S
     for outcome in finished.get("kcr", []):
         if classifier := CLASSIFIERS.get(outcome.method):
             tried = [*classifier.fits(kcr.SEARCH[profile.name].points), *classifier.votes]
+            tried += outcome.results[0]["added"]
             yield SearchedGrid("KCR", outcome, tried, outcome.results[0]["chosen"])

@@ -1,17 +1,19 @@
 """The slides' experiment: training and test error on UCI sets, and two pictures of KCR."""
 
 import json
+from collections.abc import Callable
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from repro.core.sampling import fold
-from repro.core.search import best_settings
+from repro.core.search import WIDENINGS, Settings, best_settings
 from repro.datasets import registry
 from repro.datasets.dataset import Dataset
 from repro.datasets.splits import generator, split_rows
 from repro.experiments.engine.jobs import Job, Outcome, Result, Study, pack, task
-from repro.experiments.methods.classifiers import CLASSIFIERS
+from repro.experiments.methods.classifiers import CLASSIFIERS, TUNED_RADIUS, beyond
 from repro.experiments.profiles import Context
 from repro.experiments.render.tables import (
     Line,
@@ -57,7 +59,7 @@ def tuning_job(dataset: Dataset, split: int, method: str, folds: int, points: in
     }
     count = folds * len(fits) + 1
     seconds = count * classifier.seconds * max(1, len(dataset.y) / 400) ** 2
-    return Job(tune_and_classify, dataset, split, method, settings, fits=count, seconds=seconds)
+    return Job(tune_and_classify, dataset, split, method, settings, 2, count, seconds)
 
 
 @task("tune_and_classify")
@@ -66,18 +68,19 @@ def tune_and_classify(
 ) -> Result:
     """Cross-validate inside the training part, refit on all of it, and score both parts."""
     train, test = split_rows(dataset, split)
-    fit, y, trials = CLASSIFIERS[method].fit, dataset.y, []
+    fit, y, parts = CLASSIFIERS[method].fit, dataset.y, []
     for index in range(settings["folds"]):
-        parts = fold(y[train], index, settings["folds"], generator(dataset.name, split))
-        inner, held_out = (train[part] for part in parts)
-        X, queries = dataset.features.split(inner, held_out)
-        for candidate in settings["fits"]:
-            predict = fit(X, y[inner], queries, candidate | settings["while_searching"])
-            trials += [
-                ((candidate, vote), np.sum(predict(vote) == y[held_out]))
-                for vote in settings["votes"]
-            ]
-    chosen, vote = best_settings(trials)
+        both = fold(y[train], index, settings["folds"], generator(dataset.name, split))
+        inner, held_out = (train[part] for part in both)
+        parts.append((*dataset.features.split(inner, held_out), y[inner], y[held_out]))
+
+    def validator(candidate: Settings) -> Callable[[Settings], int]:
+        loose = candidate | settings["while_searching"]
+        fitted = [(fit(X, labels, queries, loose), truth) for X, queries, labels, truth in parts]
+        return lambda vote: sum(int(np.sum(predict(vote) == truth)) for predict, truth in fitted)
+
+    fits, votes = list(settings["fits"]), list(settings["votes"])
+    chosen, vote = grow(fits, votes, validator)
     X, queries = dataset.features.split(train, test)
     predicted = fit(X, y[train], np.vstack([X, queries]), chosen)(vote)
     return {
@@ -85,7 +88,29 @@ def tune_and_classify(
         "test_error": 100 * float(np.mean(predicted[len(train) :] != y[test])),
         "per_query": pack(100 * (predicted[len(train) :] == y[test])),
         "chosen": chosen | vote,
+        "added": fits[len(settings["fits"]) :] + votes[len(settings["votes"]) :],
     }
+
+
+def grow(
+    fits: list[Settings],
+    votes: list[Settings],
+    validator: Callable[[Settings], Callable[[Settings], int]],
+) -> tuple[Settings, Settings]:
+    """The best fit and vote. Both lists gain a step beyond each end that the best lies at."""
+    scorers, trials = list[Callable[[Settings], int]](), dict[tuple[int, int], int]()
+    for _ in range(WIDENINGS + 1):
+        scorers += map(validator, fits[len(scorers) :])
+        for at in product(range(len(fits)), range(len(votes))):
+            if at not in trials:
+                trials[at] = scorers[at[0]](votes[at[1]])
+        first, second = best_settings(trials.items())
+        wider = beyond(fits[first], fits), beyond(votes[second], votes)
+        if not any(wider):
+            break
+        fits += wider[0]
+        votes += wider[1]
+    return fits[first], votes[second]
 
 
 def render(context: Context, outcomes: list[Outcome]) -> str:
@@ -131,7 +156,11 @@ def _notes(context: Context, splits: int) -> list[str]:
         f"Settings are chosen by {folds}-fold cross-validation inside the training part, from "
         f"{points} values each of two settings (Kernel-NN has one, and k-NN none). Each fit is "
         "tried with 8 votes: 8 values of k, or for KCR 4 rules with and without balanced class "
-        "weights. The SVM has no vote to choose. All kernels are RBF.",
+        "weights. The SVM has no vote to choose. Wherever the best value is at an end, k "
+        "included, the search goes a step beyond it, until that gains nothing. All kernels are RBF.",
+        f"{TUNED_RADIUS} is not in the slides. Its votes also take the learned radius times 1/2, 1 "
+        "and 2, or beyond. The idea came from KCR's test errors on Balance, so its figure there "
+        "is not an independent test.",
         "While searching, KCR stops at a gap of 10% and LMNN at 50 iterations. Final fits use "
         "every method's default stopping rule.",
         "In the training error, a row takes part in its own vote.",

@@ -13,6 +13,7 @@ from repro.core.features.kernels import Kernel, Matrix, center_of, resolve_kerne
 from repro.core.features.maps import LandmarkMap, LinearMap
 from repro.core.features.spaces import Space
 from repro.core.gallery import Voters
+from repro.core.kdml.recipe import INITS
 from repro.core.kdml.workspace import choose_representation
 from repro.core.memory import TooLargeError, require_memory
 from repro.core.metrics import NEGLIGIBLE, nearest
@@ -26,11 +27,13 @@ from repro.estimators.base import (
     Rule,
     column_signs,
     is_point,
+    one_of,
     warn_if_collapsed,
 )
 from repro.ops._threads import blas_threads
 
 GAMMA = AUTO | POSITIVE
+INIT = one_of(*INITS)
 FRACTION = Rule("a number from 0 to 1", lambda value: NON_NEGATIVE.allows(value) and value <= 1)
 _REMEDIES = {"alpha": "lower alpha", "push": "raise push", "gamma": "change gamma"}
 _STRAY_RADIUS = 1e3  # times the median

@@ -7,7 +7,7 @@ from scipy.linalg import cholesky, solve_triangular
 
 from repro.baselines._base import FRACTION, LinearBaseline, Projected
 from repro.baselines._pairs import mean_scatters, relative_ridge
-from repro.estimators.base import COUNT, POSITIVE
+from repro.estimators.base import COUNT, POSITIVE, one_of
 
 
 class GMML(Projected, LinearBaseline):
@@ -21,6 +21,8 @@ class GMML(Projected, LinearBaseline):
     ----------
     n_components : int, default=200
         The most principal directions to work on.
+    rank : int or None, default=None
+        How many of M's directions to keep, of those in which B most exceeds A; None is all.
     t : float, default=0.5
         The place on the geodesic, from 0 (A⁻¹) to 1 (B).
     alpha : float, default=0.01
@@ -55,18 +57,25 @@ class GMML(Projected, LinearBaseline):
     True
     """
 
-    _rules: ClassVar = {"n_components": COUNT, "t": FRACTION, "alpha": POSITIVE}
+    _rules: ClassVar = {
+        "n_components": COUNT,
+        "rank": COUNT | one_of(None),
+        "t": FRACTION,
+        "alpha": POSITIVE,
+    }
 
     def __init__(
         self,
         *,
         n_components: int = 200,
+        rank: int | None = None,
         t: float = 0.5,
         alpha: float = 0.01,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
+        self.rank = rank
         self.t = t
         self.alpha = alpha
         self.random_state = random_state
@@ -78,4 +87,4 @@ class GMML(Projected, LinearBaseline):
         factor = cholesky(similar + ridge)
         values, vectors = np.linalg.eigh(factor @ (dissimilar + ridge) @ factor.T)
         stretched = vectors * np.maximum(values, 0) ** (self.t / 2)
-        return solve_triangular(factor, stretched[:, ::-1])
+        return solve_triangular(factor, stretched[:, ::-1][:, : self.rank])

@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import expit
 
-from repro.baselines._base import GAMMA, KernelBaseline, LinearBaseline
+from repro.baselines._base import GAMMA, INIT, KernelBaseline, LinearBaseline
 from repro.baselines._pairs import cache_order, sample_pairs, signed_pairs
 from repro.baselines._spaces import (
     Evaluate,
+    chosen_start,
     component_count,
     damped,
     descend,
@@ -39,6 +40,9 @@ class LDML(LinearBaseline):
         The most columns in the embedding. "auto" is twice the classes, kept between 10 and 200.
     damping : float, default=0.01
         The solver evens out variances down to this share of their total; more overfits more slowly.
+    init : {"principal", "regression"}, default="principal"
+        The start: principal directions, or a regression onto the classes, whose ridge is
+        ``damping``. That has at most one column fewer than there are classes.
     max_iter : int, default=30
         The most L-BFGS iterations.
     tol : float, default=0.0001
@@ -82,13 +86,14 @@ class LDML(LinearBaseline):
     """
 
     _state = (*LinearBaseline._state, "threshold_")
-    _rules: ClassVar = {**_RULES, "damping": NON_NEGATIVE}
+    _rules: ClassVar = {**_RULES, "damping": NON_NEGATIVE, "init": INIT}
 
     def __init__(
         self,
         *,
         n_components: int | str = "auto",
         damping: float = 0.01,
+        init: str = "principal",
         max_iter: int = 30,
         tol: float = 1e-4,
         random_state: Any = None,
@@ -96,6 +101,7 @@ class LDML(LinearBaseline):
     ) -> None:
         self.n_components = n_components
         self.damping = damping
+        self.init = init
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
@@ -104,7 +110,7 @@ class LDML(LinearBaseline):
     def _learn(
         self, space: Space, X: Matrix, codes: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        start = principal_start(space, component_count(self.n_components, codes), _LDML_START, rng)
+        start = chosen_start(self, space, codes, _LDML_START, rng)
         problem = _WithThreshold(space, codes, start, self.damping)
         solution = lbfgs(
             problem.objective, problem.start, problem.precondition, self.max_iter, self.tol
@@ -295,6 +301,9 @@ class PCCA(KernelBaseline):
         The sharpness of the softplus.
     damping : float, default=0.001
         The solver evens out variances down to this share of their total; more overfits more slowly.
+    init : {"principal", "regression"}, default="principal"
+        The start: principal directions, or a regression onto the classes, whose ridge is
+        ``damping``. That has at most one column fewer than there are classes.
     max_iter : int, default=30
         The most L-BFGS iterations.
     tol : float, default=0.0001
@@ -337,7 +346,13 @@ class PCCA(KernelBaseline):
     True
     """
 
-    _rules: ClassVar = {**_RULES, "gamma": GAMMA, "beta": POSITIVE, "damping": NON_NEGATIVE}
+    _rules: ClassVar = {
+        **_RULES,
+        "gamma": GAMMA,
+        "beta": POSITIVE,
+        "damping": NON_NEGATIVE,
+        "init": INIT,
+    }
 
     def __init__(
         self,
@@ -347,6 +362,7 @@ class PCCA(KernelBaseline):
         gamma: float | str = "auto",
         beta: float = 3.0,
         damping: float = 1e-3,
+        init: str = "principal",
         max_iter: int = 30,
         tol: float = 1e-4,
         random_state: Any = None,
@@ -357,6 +373,7 @@ class PCCA(KernelBaseline):
         self.gamma = gamma
         self.beta = beta
         self.damping = damping
+        self.init = init
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
@@ -365,7 +382,7 @@ class PCCA(KernelBaseline):
     def _learn(
         self, space: Space, X: Matrix, codes: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        start = principal_start(space, component_count(self.n_components, codes), 1.0, rng)
+        start = chosen_start(self, space, codes, 1.0, rng)
         solution = descend(
             space,
             pcca_loss(codes, self.beta),

@@ -6,19 +6,14 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.optimize import minimize
 
-from repro.baselines._base import GAMMA, Baseline
+from repro.baselines._base import GAMMA, INIT, Baseline
 from repro.baselines._large_margin import (
     MARGIN_RULES,
     START_DISTANCE,
     mean_margin_loss,
     target_neighbors,
 )
-from repro.baselines._spaces import (
-    Evaluate,
-    component_count,
-    descend,
-    principal_start,
-)
+from repro.baselines._spaces import Evaluate, chosen_start, descend
 from repro.core.features.graphs import Graph
 from repro.core.features.kernels import Kernel, Matrix, resolve_kernel
 from repro.core.features.maps import gram_matrix, landmark_map, working_dtype
@@ -57,6 +52,9 @@ class MKDML(Baseline):
         The most rows to learn from. A sample keeps classmates together.
     damping : float, default=0.01
         The solver evens out variances down to this share of their total; more overfits more slowly.
+    init : {"principal", "regression"}, default="principal"
+        The start: principal directions, or a regression onto the classes, whose ridge is
+        ``damping``. That has at most one column fewer than there are classes.
     max_iter : int, default=10
         The most L-BFGS iterations in a round.
     tol : float, default=0.0001
@@ -109,6 +107,7 @@ class MKDML(Baseline):
             "an integer of at least 3", lambda value: COUNT.allows(value) and value > 2
         ),
         "damping": NON_NEGATIVE,
+        "init": INIT,
     }
 
     def __init__(
@@ -121,6 +120,7 @@ class MKDML(Baseline):
         n_rounds: int = 3,
         max_rows: int = 10_000,
         damping: float = 0.01,
+        init: str = "principal",
         max_iter: int = 10,
         tol: float = 1e-4,
         random_state: Any = None,
@@ -133,6 +133,7 @@ class MKDML(Baseline):
         self.n_rounds = n_rounds
         self.max_rows = max_rows
         self.damping = damping
+        self.init = init
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
@@ -170,9 +171,7 @@ class MKDML(Baseline):
         rng: np.random.Generator,
     ) -> np.ndarray:
         if coef is None:
-            start = principal_start(
-                space, component_count(self.n_components, codes), START_DISTANCE, rng
-            )
+            start = chosen_start(self, space, codes, START_DISTANCE, rng)
         else:
             start = space.functions(coef)
         solution = descend(

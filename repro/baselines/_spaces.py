@@ -1,6 +1,7 @@
 """Choosing a space of functions, starting in it, and descending."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from repro.core.kdml.workspace import choose_representation
 from repro.core.regularizers import REGULARIZERS
 from repro.core.solvers.lbfgs import Functions, Precondition, Solution
 from repro.core.solvers.problem import Problem, solve_lbfgs
+from repro.core.targets.classes import Classes
 from repro.core.targets.losses import Term
 
 LANDMARKS = 2000  # where there are too many rows for the exact Gram matrix
@@ -56,6 +58,21 @@ def damped(space: Space, damping: float) -> Callable[[float], Precondition]:
     A loss with no penalty overfits along the weak directions, and this makes them slow to learn.
     """
     return lambda curvature: space.preconditioner(max(curvature, damping * space.scale))
+
+
+def chosen_start(
+    model: Any, space: Space, codes: np.ndarray, distance: float, rng: np.random.Generator
+) -> Functions:
+    """The start that ``model.init`` names. A regression puts the classes twice as far apart."""
+    count = component_count(model.n_components, codes)
+    if model.init == "principal":
+        return principal_start(space, count, distance, rng)
+    goal = Classes(codes).goal(count, rng).values(slice(None)) / len(codes)
+    normal = space.data_term([Term(slice(None), lambda Z, _: (0.0, goal.astype(Z.dtype)))])
+    functions = damped(space, model.damping)(0.0)(normal(space.zeros(goal.shape[1]))[1])
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(space.values(functions), rowvar=False)))
+    scale = np.sqrt(distance / (variances[-count:].sum() or 1.0))
+    return functions @ (scale * axes[:, ::-1][:, :count]).astype(functions.dtype)
 
 
 def descend(

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, TypeVar
 
@@ -37,6 +37,10 @@ class Axis:
     @property
     def first(self) -> Any:
         return self.values[(len(self.values) - 1) // 2] if self.start is None else self.start
+
+    def near(self, value: float) -> "Axis":
+        """The same, beginning at its value of the nearest magnitude."""
+        return replace(self, start=min(self.widened(), key=lambda each: abs(np.log(each / value))))
 
     def widened(self) -> list[Any]:
         """Every value that a climb may reach."""
@@ -104,9 +108,10 @@ def grid(axes: dict[str, Axis]) -> list[Settings]:
 
 
 def at_grid_end(trials: Sequence[Trial], slack: float = 0.0) -> list[str]:
-    """The settings whose best value is the lowest or highest of several that were tried."""
+    """The numeric settings whose best value is the lowest or highest of several that were tried."""
     best = best_settings(trials, slack)
-    tried = {name: {settings[name] for settings, _ in trials} for name in best}
+    numeric = [name for name, value in best.items() if not isinstance(value, str)]
+    tried = {name: {settings[name] for settings, _ in trials} for name in numeric}
     return [
         name
         for name, values in tried.items()

@@ -22,6 +22,7 @@ from repro.core.features.inputs import UNMAPPED, InputMap
 from repro.core.features.kernels import Matrix
 from repro.core.features.maps import REPRESENTATIONS
 from repro.core.kdml.fit import SOLVERS
+from repro.core.kdml.recipe import INITS
 from repro.core.metrics import NEGLIGIBLE, unit_rows
 from repro.core.progress import progress_bar
 from repro.core.regularizers import REGULARIZERS
@@ -62,7 +63,7 @@ class KDML(KernelEmbedding):
 
     The pair loss is the mean of ``softplus(±(d − threshold))`` over pairs at squared distance d,
     plus ``alpha`` times a penalty on the functions' Gram matrix. Naming ``regularizer``, ``alpha``,
-    ``threshold``, ``max_iter`` or ``solver="admm"`` always runs it.
+    ``threshold``, ``init``, ``max_iter`` or ``solver="admm"`` always runs it.
 
     Parameters
     ----------
@@ -97,6 +98,9 @@ class KDML(KernelEmbedding):
         Whether to centre the embedding and scale its rows to unit length.
     solver : {"lbfgs", "admm"}, default="lbfgs"
         "admm" is the paper's algorithm, for "sfn", "vnd" and "ldd".
+    init : {"auto", "regression", "principal"}, default="auto"
+        Where a fit that stops early starts: at a regression onto ``y``, or at the principal
+        directions, as a fit on pairs always does. "auto" regresses unless ``threshold`` is 0.
     max_iter : int or "auto", default="auto"
         The most iterations. With your own ``alpha`` and "shn", "sfn", "vnd" or "ldd", "auto"
         runs to convergence. Otherwise it is a short fit, of 15 to 200 iterations.
@@ -217,6 +221,7 @@ class KDML(KernelEmbedding):
         "threshold": AUTO | NON_NEGATIVE,
         "normalize": AUTO | BOOLEAN,
         "solver": one_of(*SOLVERS),
+        "init": one_of("auto", *INITS),
         "max_iter": AUTO | COUNT,
         "tol": NON_NEGATIVE,
         "validation": one_of("rows", "classes"),
@@ -238,6 +243,7 @@ class KDML(KernelEmbedding):
         threshold: float | str = "auto",
         normalize: bool | str = "auto",
         solver: str = "lbfgs",
+        init: str = "auto",
         max_iter: int | str = "auto",
         tol: float = 1e-4,
         validation: str = "rows",
@@ -258,6 +264,7 @@ class KDML(KernelEmbedding):
         self.threshold = threshold
         self.normalize = normalize
         self.solver = solver
+        self.init = init
         self.max_iter = max_iter
         self.tol = tol
         self.validation = validation

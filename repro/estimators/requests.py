@@ -14,13 +14,13 @@ _FEATURES = 2048
 _CHOSEN = ("n_components", "alpha", "gamma", "threshold", "normalize")
 _SPACE = ("kernel", "input_metric", "validation")  # every choice depends on these
 _PENALTY = ("regularizer", "n_components", "gamma", "threshold", "representation", "n_features")
-_OF_PAIR_LOSS = ("regularizer", "alpha", "threshold", "max_iter")
+_OF_PAIR_LOSS = ("regularizer", "alpha", "threshold", "init", "max_iter")
 _OF_KERNEL = ("n_components", "kernel", "gamma", "input_metric", "representation", "n_features")
 
 
 def asked_of(model: Any) -> Settings:
     """What the choices of its fit depend on."""
-    names = (*_CHOSEN, *_SPACE, *_PENALTY, "max_iter", "solver")
+    names = (*_CHOSEN, *_SPACE, *_PENALTY, "init", "max_iter", "solver")
     asked = {name: getattr(model, name) for name in names}
     return asked | {"columns": model.n_features_in_, "target": model.target_}
 
@@ -84,6 +84,7 @@ def request_of(model: Any, asked: Settings, kept: Settings, X: Matrix, seed: int
         size=_given(settings["n_components"]),
         threshold=_given(settings["threshold"]),
         normalize=_given(settings["normalize"]),
+        init=model.init,
         max_iter=_given(model.max_iter),
         n_features=_given(model.n_features),
     )

@@ -36,6 +36,7 @@ class Request:
     size: int | None = None
     threshold: float | None = None
     normalize: bool | None = None
+    init: str = "auto"
     max_iter: int | None = None
     n_features: int | None = None
     # Of the last fit only: a model to continue from, and what to call after each iteration.

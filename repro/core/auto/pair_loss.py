@@ -62,7 +62,7 @@ def first_recipe(request: Request, target: Target, ridge: float | None = None) -
     threshold = THRESHOLD if request.threshold is None else request.threshold
     size = request.n_components(target)
     recipe = Recipe(request.regularizer, request.alpha, size, threshold, short=request.short)
-    recipe = replace(recipe, quiet=request.short and not request.unseen)
+    recipe = replace(recipe, quiet=request.short and not request.unseen, init=request.init)
     if ridge is not None and recipe.regresses(target) and request.alpha is None:
         return replace(recipe, ridge=max(ridge, _LEAST_RIDGE))
     return recipe

@@ -70,6 +70,11 @@ class Fitter:
         kept.path.add(recipe, problem, solution)
         return Fit(kept.workspace, recipe, problem, solution)
 
+    def forget_minima(self) -> None:
+        """Later fits are then just what a new fitter's would be."""
+        for kept in self._kept:
+            kept.path = Path(kept.workspace)
+
     def embeddings(self, functions: Functions) -> tuple[np.ndarray, np.ndarray]:
         """Of the fitted rows and of the queries, under functions from the latest fit."""
         space, columns = self._kept[-1].workspace.space, self._kept[-1].query_columns

@@ -7,8 +7,8 @@ Any other fit stops early, and they are part of the model. The best α varies by
 with the kernel's width, the regulariser and the numbers of rows and classes. The ridge of a
 regression onto the classes hardly does. So a fit with labels and a threshold starts from that
 regression, and takes the α at which the start's penalty is a fixed share of the loss's scale. Such
-a recipe carries over from a subsample to all rows. The paper's loss and listed pairs start from
-the principal directions instead.
+a recipe carries over from a subsample to all rows. Listed pairs start from the principal
+directions instead, and so does the paper's loss unless ``init`` says otherwise.
 """
 
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ import numpy as np
 from scipy.special import expit
 
 from repro.core.features.spaces import EPSILON
+from repro.core.kdml.placing import placed
 from repro.core.kdml.starts import (
     faint,
     padded,
@@ -29,8 +30,9 @@ from repro.core.kdml.workspace import Workspace
 from repro.core.regularizers import Regularizer
 from repro.core.solvers.lbfgs import Functions
 from repro.core.solvers.problem import Problem
-from repro.core.targets.base import Target
+from repro.core.targets.base import MAX_DIRECTIONS, Target
 
+INITS = ("regression", "principal")
 _PENALTY_SHARE = 0.004
 _FEW_ROWS = 1000
 _APART = 6.0  # the squared distance of two classes near a usual minimum without a threshold
@@ -48,6 +50,7 @@ class Recipe:
     tol: float = 1e-4
     short: bool = False  # α was chosen for a fit that stops early
     quiet: bool = False  # functions beyond the goal's start out too faint to sway any neighbour
+    init: str = "auto"  # or one of INITS, for a fit that stops early
 
     @property
     def has_minimum(self) -> bool:
@@ -57,7 +60,8 @@ class Recipe:
 
     def regresses(self, target: Target) -> bool:
         """Whether the start is a regression, and so close to the solution."""
-        return self.threshold > 0 and target.has_goal
+        wanted = self.threshold > 0 if self.init == "auto" else self.init == "regression"
+        return wanted and target.has_goal
 
 
 def pose(workspace: Workspace, recipe: Recipe) -> Problem:
@@ -82,8 +86,10 @@ def prepare(
 ) -> tuple[Problem, Functions]:
     """The whole problem and its start, unless one is given."""
     problem, target, regularizer = pose(workspace, recipe), workspace.target, recipe.regularizer
-    size, apart = recipe.size, 2 * recipe.threshold
-    if start is None and problem.adaptive:
+    size, apart = recipe.size, 2 * recipe.threshold or _APART
+    if problem.adaptive and _can_place(workspace, recipe):
+        start = _lowest_start(workspace, problem, size, start)
+    elif start is None and problem.adaptive:
         start = start_near_minimum(workspace, problem, size, max(_APART, apart))
     elif start is None and recipe.regresses(target):
         start = regression_start(workspace, size, workspace.ridge(recipe.ridge), apart)
@@ -108,3 +114,23 @@ def prepare(
     plain = problem.adaptive and not recipe.threshold and start.shape[2] >= target.natural_size
     caution = (1 if plain else 5) * (1 if workspace.n_rows > _FEW_ROWS else 10)
     return replace(problem, alpha=alpha, floor=floor, caution=caution), start
+
+
+def _can_place(workspace: Workspace, recipe: Recipe) -> bool:
+    """Whether the classes may shrink to points, and the rows are enough for that to save time."""
+    few_classes = workspace.target.natural_size < MAX_DIRECTIONS
+    exact = workspace.space.is_dual and not recipe.threshold
+    return exact and few_classes and workspace.n_rows > _FEW_ROWS
+
+
+def _lowest_start(
+    workspace: Workspace, problem: Problem, size: int, given: Functions | None
+) -> Functions | None:
+    """Classes placed as points, unless they overlap so much that another start is lower."""
+    whole = start_near_minimum(workspace, problem, workspace.target.natural_size, _APART)
+    if whole is None:
+        return given
+    other = np.ascontiguousarray(whole[..., :size]) if given is None else given
+    starts = placed(workspace, problem, whole, size), other
+    filled = (padded(workspace, problem, each, size) for each in starts)
+    return min(filled, key=lambda functions: problem.objective(functions)[0])

@@ -26,7 +26,7 @@ from repro.core.targets.base import Target
 from repro.core.targets.losses import Term
 
 EXACT_ROWS = 20_000  # beyond this, "auto" takes landmarks, and the loss goes block by block
-_USUAL_SHIFT = 1e-6  # a penalty's curvature near its best α, over the mean of k(x, x)
+USUAL_SHIFT = 1e-6  # a penalty's curvature near its best α, over the mean of k(x, x)
 _USUAL_HEIGHT = 2e-3  # of the objective above its floor, there
 _SHIFT_STEP = 30
 _RANK_ROWS = 200
@@ -125,7 +125,7 @@ class Workspace:
         along a kernel's null space. Whole groups move the more freely, the less the ``height`` is.
         """
         assert self.curvature is not None
-        usual = _USUAL_SHIFT * self.space.scale
+        usual = USUAL_SHIFT * self.space.scale
         shift = usual * _rounded_down(_SHIFT_STEP / 2 * curvature / stiffness / usual, _SHIFT_STEP)
         softness = 1 / _rounded_down(_USUAL_HEIGHT * stiffness / max(height, 1e-6), 4)
         if shift not in self._factored:

@@ -16,7 +16,8 @@ from scipy.linalg import get_blas_funcs
 Functions = np.ndarray
 Objective = Callable[[Functions], tuple[float, np.ndarray]]
 Precondition = Callable[[np.ndarray], Functions]  # a gradient to a direction of ascent
-Callback = Callable[[Functions, float], bool | None]  # after each iteration; True stops the solver
+# After each iteration. True stops the solver, and False keeps L-BFGS going though it has met tol.
+Callback = Callable[[Functions, float], bool | None]
 
 _MEMORY = 8
 _TRIALS = 25
@@ -84,8 +85,8 @@ def lbfgs(
             return Solution(point, value, iteration, bool(near))
         point, value, gradient = found
         values.append(value)
-        stop = callback is not None and callback(point, value)
-        if stop or converged(values, tol, floor):
+        stop = callback(point, value) if callback else None
+        if stop or (stop is None and converged(values, tol, floor)):
             return Solution(point, value, iteration + 1, not stop)
     return Solution(point, value, max_iter, False)
 

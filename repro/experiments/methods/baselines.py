@@ -18,6 +18,7 @@ from repro.experiments.methods.method import (
     Embedder,
     Method,
     Shape,
+    init_axis,
     median_kernel,
     size_axis,
     width_axis,
@@ -48,7 +49,7 @@ class _Row:
     step: Callable[[Workload], float]  # the seconds of an iteration
     steps: int | None = None  # about how many it takes to converge; None if it runs to max_iter
     tol: float | None = None  # for a solver that has a minimum to run to
-    slow: bool = False  # on all directions and pairs a fit takes minutes, so one search must do
+    once: bool = False  # on all directions and pairs a fit takes minutes, so one search must do
 
     @property
     def kernel(self) -> bool:
@@ -77,15 +78,24 @@ class _Row:
         """Sizes come last, so that the other settings are found while fits are cheap."""
         axes = self.own | (width_axis(profile, 0.577) if self.kernel else {})
         available = self.available(shape)
+        if self.takes("rank"):
+            ranks = [2**power for power in range(1, 13)]
+            axes["rank"] = Axis(ranks, False).near(shape.classes / 2)
         if "n_pairs" in available and profile.name not in _UNSEARCHED_PAIRS:
             counts = (*_PAIRS[1:4], available["n_pairs"]) if self.tiled else _PAIRS
             axes["n_pairs"] = _ladder(counts, available["n_pairs"], self.estimator is not Tsang)
         if not self.projected:
             axes |= size_axis(profile, shape)
         elif profile.sized:
-            rungs = (*_DIRECTIONS, 4096) if profile.exhaustive else _DIRECTIONS
+            lifted = profile.exhaustive or self.estimator is Jain
+            rungs = (*_DIRECTIONS, 4096) if lifted else _DIRECTIONS
             axes["n_components"] = _ladder(rungs, available["n_components"], 1)
-        free = [] if self.slow and profile.sized else list(self.own)[:1]
+        if self.takes("init"):
+            axes |= init_axis()
+            if not profile.exhaustive:
+                most = self.fixed(profile)["max_iter"]
+                axes["max_iter"] = Axis(sorted({-(-most // 2**i) for i in range(4)}), False, most)
+        free = [] if self.once and profile.sized else list(self.own)[:1]
         return {name: replace(axis, once=name not in free) for name, axis in axes.items()}
 
     def fixed(self, profile: Profile) -> Settings:
@@ -217,7 +227,7 @@ def _around(power: float) -> Axis:
 
 _T = Axis([0.01, 0.1, 0.2, 0.3, 0.45, 0.6, 0.75, 0.9, 1.0], False, 0.45)
 _ROWS = {
-    "ITML": _Row(ITML, {"slack_weight": _around(0)}, _triangular_step, 45, 0.01, slow=True),
+    "ITML": _Row(ITML, {"slack_weight": _around(0)}, _triangular_step, 45, 0.01, once=True),
     "LDML": _Row(LDML, {"damping": _around(-2)}, _all_pairs_step),
     "DML-Eig": _Row(
         DMLEig, {"alpha": _around(-2), "smoothing": _around(-1)}, _narrow_step, 20, 0.01
@@ -226,9 +236,9 @@ _ROWS = {
         Seraph, {"alpha": _around(-5), "entropy_weight": _around(2)}, _pair_step, 60, 0.001
     ),
     "GMML": _Row(GMML, {"t": _T, "alpha": _around(-2)}, _closed_form(30), 1),
-    "Tsang": _Row(Tsang, {"pull": _around(-1), "C": _around(6)}, _dual_step, 120, 0.01, slow=True),
+    "Tsang": _Row(Tsang, {"pull": _around(-1), "C": _around(6)}, _dual_step, 120, 0.01, once=True),
     "MKDML": _Row(MKDML, {"damping": _around(-2.5), "push": _around(-0.5)}, _row_step),
-    "Jain": _Row(Jain, {"slack_weight": _around(0)}, _triangular_step, 45, 0.01, slow=True),
+    "Jain": _Row(Jain, {"slack_weight": _around(0)}, _triangular_step, 45, 0.01, once=True),
     "PCCA": _Row(PCCA, {"damping": _around(-3.5)}, _all_pairs_step),
     "LDA": _Row(LDA, {"alpha": _around(-1)}, _closed_form(2), 1),
 }
@@ -239,8 +249,11 @@ def _method(name: str, row: _Row) -> BaselineMethod:
         return sum(row.costs(shape, row.expected(shape, settings)))
 
     arguments = name, row.estimator, row.axes, seconds, row.fixed, forced_by_cost
-    return BaselineMethod(*arguments, revision=2, row=row)
+    # A regression's ridge is the damping, and it has little way left to go.
+    near = {"damping": 3.16e-5, "max_iter": 1} if row.takes("init") else {}
+    slow = name not in ("GMML", "LDA", "PCCA")
+    return BaselineMethod(*arguments, revision=2, slow=slow, from_regression=near, row=row)
 
 
 BASELINE_METHODS = [_method(name, row) for name, row in _ROWS.items()]
-SEARCHED_ONCE = [name for name, row in _ROWS.items() if row.slow]
+SEARCHED_ONCE = [name for name, row in _ROWS.items() if row.once]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from repro.core.features.kernels import Kernel, Matrix, dense, resolve_kernel
+from repro.core.kdml.recipe import INITS
 from repro.core.search import Axis, Settings, Trial, climb, decades, rounded
 from repro.experiments.profiles import Profile
 
@@ -45,6 +46,8 @@ class Method:
     qualifier: Callable[[Any], str] = field(default=lambda model: "")  # of the fitted estimator
     revision: int = 1
     runner_up: bool = False  # its second-best settings are scored on the test rows too
+    slow: bool = False  # a search takes many minutes, so the largest datasets give it fewer splits
+    from_regression: Settings = field(default_factory=dict)  # first values that suit that start
 
     def embedder(self, X: Matrix, y: np.ndarray, queries: Matrix) -> Embedder:
         """A function that fits on ``X`` with given settings, and embeds both sets of rows."""
@@ -73,8 +76,21 @@ class Method:
         return lambda settings: [({}, score(embed(settings)))]
 
     def search(self, axes: dict[str, Axis], score: Callable[[Settings], float]) -> None:
-        """Call ``score`` on settings, from each axis's ``first`` value on."""
-        climb(axes, score, SLACK)
+        """Call ``score`` on settings, from each axis's ``first`` value on.
+
+        Each start has its own best settings, so each has its own climb. From principal directions
+        that takes many times as long, and is given up if its first trial is behind.
+        """
+        if tuple(axes.get("init", Axis(())).values) != INITS:
+            climb(axes, score, SLACK)
+            return
+        regression, principal = (axes | {"init": Axis([init])} for init in INITS)
+        for name in self.from_regression.keys() & axes.keys():
+            regression[name] = axes[name].near(self.from_regression[name])
+        level = max(value for _, value in climb(regression, score, SLACK))
+        first = {name: axis.first for name, axis in principal.items()}
+        if (value := score(first)) >= level - SLACK:
+            climb(principal, lambda at: value if at == first else score(at), SLACK)
 
     def search_seconds(self, shape: Shape, settings: Settings, fits: int, kernels: int) -> float:
         """Of a search's fits, which have this many kernels between them."""
@@ -99,6 +115,11 @@ def size_axis(profile: Profile, shape: Shape) -> dict[str, Axis]:
     enough = min(shape.classes - 1, profile.n_components)
     start = next((size for size in profile.sizes if size >= enough), profile.sizes[-1])
     return {"n_components": Axis(profile.sizes, False, start)}
+
+
+def init_axis() -> dict[str, Axis]:
+    """For a method that stops early, and so ends near where it started."""
+    return {"init": Axis(INITS, False, "principal")}
 
 
 def first_again(axes: dict[str, Axis]) -> dict[str, Axis]:

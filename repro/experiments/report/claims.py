@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from repro.experiments.engine.jobs import Outcome, unpack
-from repro.experiments.methods.kdml import KDML_METHODS
 from repro.experiments.profiles import Profile
 from repro.experiments.report import classification
 from repro.experiments.report.scores import (
@@ -27,10 +26,8 @@ from repro.experiments.studies.retrieval import GALLERIES, runner_up_of
 from repro.experiments.studies.table5 import frontier
 
 NOTES = (
-    "To save time, only the KDML rows of the retrieval tables have runner-up fits: the next "
-    "best α and width at the chosen K. The other learners keep their best settings.",
-    "At a small α, SHN and LDD meet their tolerance near their start. A tighter one can move their "
-    "precision by as much as the lead over SHN.",
+    "To save time, only the retrieval tables' KDML rows on the exact kernel have runner-up fits: "
+    "the next best settings at the chosen K. The other rows keep their best settings.",
     "K is judged on validation rows, which retrieve from the rest of the training rows or among "
     "themselves. A method that never matches plain KDML counts as needing twice the largest K.",
     "RFF's speed is judged at the highest precision that both it and RTR reach in Table 5's "
@@ -41,12 +38,6 @@ _NEW = new_rows("KDML")
 _OLD = ("KDML", "KDML-SHN", "KDML-DPP", "KDML-DPP-bounded", "KDML-Angle")
 _DIVERSE = ("KDML-DPP", "KDML-Angle")
 _OTHERS = ("ITML", "LDML", "DML-Eig", "Seraph", "GMML", "Tsang", "MKDML", "Jain", "PCCA")
-_CONFOUNDED = (
-    "Any lead over plain KDML, DPP and Angle is confounded by the start: they begin at principal "
-    "directions and stop early, whereas SHN and the new regularisers begin at a regression onto "
-    "the classes."
-)
-_OTHER_START = {method.name: _CONFOUNDED for method in KDML_METHODS if not method.has_minimum}
 _RISING = "Cost stopped some older learners while they were still improving (≥ in Table 2)."
 _ORDERINGS: dict[str, Rule] = {
     **orderings("KDML", {"SHN": "KDML-SHN", "plain KDML": "KDML"}),
@@ -63,7 +54,7 @@ def _retrieval(gallery: str, outcomes: list[Outcome], profile: Profile) -> Score
         lambda outcome: unpack(runner_up_of(outcome)[key]),
     )
     rising = {method: _RISING for method, _ in still_rising(profile, outcomes)}
-    return scores._replace(doubts=_OTHER_START | rising)
+    return scores._replace(doubts=rising)
 
 
 def _ordered(rule: Rule, gallery: str, outcomes: list[Outcome], profile: Profile) -> list[Contrast]:
@@ -78,7 +69,7 @@ def _fewer_functions(gallery: str, outcomes: list[Outcome], profile: Profile) ->
         return -np.log2(table3.matching(gallery, outcome, plain) or 2 * profile.sizes[-1])
 
     sizes = gather(table3.scored_in(gallery, outcomes), halvings)
-    return Scores(sizes, doubts=_OTHER_START).beats_each(_NEW, _OLD)
+    return Scores(sizes).beats_each(_NEW, _OLD)
 
 
 def _on_classes(

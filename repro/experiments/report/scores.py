@@ -52,24 +52,30 @@ class Scores(NamedTuple):
         """The mean of one group of methods less that of another."""
         if missing := {*ours, *theirs} - self.values.keys():
             raise RowMissing(missing)
+        # A method with fewer splits has the first ones, and so the first units.
+        shared = min(len(self.values[name]) for name in (*ours, *theirs))
+        items, splits = (
+            None if each is None else each[:shared] for each in (self.items, self.splits)
+        )
 
         def difference(left: dict[str, np.ndarray], right: dict[str, np.ndarray]) -> Difference:
-            lead = np.mean([left[name] for name in ours], axis=0)
-            rival = np.mean([right[name] for name in theirs], axis=0)
-            return paired(lead - rival, self.items, self.splits)
+            lead = np.mean([left[name][:shared] for name in ours], axis=0)
+            rival = np.mean([right[name][:shared] for name in theirs], axis=0)
+            return paired(lead - rival, items, splits)
 
         best, second = self.values, self.runner_ups
         cases = [(second, best), (best, second), (second, second)] if second else []
         others = tuple(difference(*case) for case in cases)
         doubt = next((self.doubts[name] for name in theirs if name in self.doubts), "")
-        return Contrast(" / ".join(theirs), difference(best, best), margin, others, doubt)
+        count = shared if splits is None else len(np.unique(splits))
+        return Contrast(" / ".join(theirs), difference(best, best), margin, others, doubt, count)
 
     def beats_each(self, ours: Sequence[str], rivals: Iterable[str]) -> list[Contrast]:
         return [self.compare(ours, [rival]) for rival in rivals]
 
     def where(self, kept: np.ndarray) -> "Scores":
         def cut(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-            return {method: each[kept] for method, each in values.items()}
+            return {method: each[kept[: len(each)]] for method, each in values.items()}
 
         items, splits = (None if each is None else each[kept] for each in (self.items, self.splits))
         runner_ups = self.runner_ups and cut(self.runner_ups)

@@ -49,7 +49,7 @@ def judge(finished: dict[str, list[Outcome]], profile: Profile) -> list[Line]:
                     names
                     | {"against": found.against, **found.difference._asdict(), "unit": claim.unit}
                     | {"gallery": claim.gallery, "stable": stable(comparisons)}
-                    | {"splits": len({each.split for each in own}), "margin": found.margin}
+                    | {"splits": found.splits, "margin": found.margin}
                     | {"doubt": found.doubt if found.verdict == OPEN else ""}
                 )
     order = list(dict.fromkeys(claim.text for claim in CLAIMS))

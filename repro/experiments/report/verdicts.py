@@ -57,6 +57,7 @@ class Contrast(NamedTuple):
     # The difference again with runner-up settings: on our side, on theirs, and on both.
     others: tuple[Difference, ...] = ()
     doubt: str = ""  # why the rival might do better than it did here
+    splits: int = 1  # that both sides have
 
     @property
     def verdict(self) -> str:

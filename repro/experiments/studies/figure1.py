@@ -15,8 +15,9 @@ from repro.core.search import best_settings, decades
 from repro.datasets.dataset import Dataset
 from repro.datasets.splits import split_rows
 from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
-from repro.experiments.methods.kdml import KDML_METHODS, pair_count
-from repro.experiments.methods.method import SLACK, size_axis
+from repro.experiments.methods.kdml import KDML_METHODS
+from repro.experiments.methods.method import SLACK, init_axis, size_axis
+from repro.experiments.methods.shared_fits import pair_count
 from repro.experiments.profiles import Context, Profile
 from repro.experiments.render.plots import LOOKS, figure
 from repro.experiments.render.tables import (
@@ -59,7 +60,7 @@ def sweep(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -
     final = validation._replace(queries=queries[cut:], query_labels=dataset.y[test])
     row, fixed, alphas = _METHODS[method], settings["fixed"], settings["alphas"]
     if not row.has_minimum:
-        fixed = fixed | best_settings(validation.tune(row, fixed, {}), SLACK)
+        fixed = fixed | best_settings(validation.tune(row, fixed, init_axis()), SLACK)
     embed, found = row.embedder(X, validation.y, queries), dict[float, Result]()
     for alpha in outwards(alphas):
         both = embed(fixed | {"alpha": alpha})
@@ -123,7 +124,8 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         *_summaries(points),
         f"γ is the median rule's, and K is {sizes}. The fits leave out the 1/{profile.folds} of "
         "the training rows that validates, so levels are below Table 2's. The fit with no penalty "
-        "stops where those rows score best. The paper's λ is α times the number of pairs.",
+        "starts and stops where those rows score best. The paper's λ is α times the number of "
+        "pairs.",
         "The other fits run to convergence"
         + f", but at {unconverged} points some split's did not" * bool(unconverged)
         + ". Even a weak penalty then chooses among the metrics that separate the training "

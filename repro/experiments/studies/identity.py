@@ -8,8 +8,9 @@ import numpy as np
 from repro.core.search import Settings, best_settings, climb, rounded
 from repro.datasets.dataset import Dataset
 from repro.experiments.engine.jobs import Outcome, Result, Study, task
-from repro.experiments.methods.kdml import KDML_METHODS, SharedFits, alpha_axis, alpha_of
+from repro.experiments.methods.kdml import KDML_METHODS, alpha_axis
 from repro.experiments.methods.method import SLACK
+from repro.experiments.methods.shared_fits import alpha_of, recent_fits
 from repro.experiments.profiles import Context
 from repro.experiments.render.plots import LOOKS, figure
 from repro.experiments.render.tables import (
@@ -36,15 +37,14 @@ def pull_towards(dataset: Dataset, split: int, method: str, settings: dict[str, 
     penalty = own.towards(multiple or 1, _DEGREES[method])
     if multiple > 1 or "alpha" not in chosen:
         inner = load_parts(dataset, split, settings | {"fold": [0, settings["folds"]]})
-        fits, axis = SharedFits(*inner[:3], "rtr"), alpha_axis(own)
-        near = alpha_of(chosen, len(inner.y))
-        axis = replace(axis, start=min(axis.widened(), key=lambda each: abs(np.log(each / near))))
+        fits = recent_fits(*inner[:3], "rtr")
+        axis = alpha_axis(own).near(alpha_of(chosen, len(inner.y)))
         trials = climb(
             {"alpha": axis}, lambda at: inner.precision(fits.embed(penalty, chosen | at)), SLACK
         )
         chosen = chosen | best_settings(trials, SLACK)
     parts = load_parts(dataset, split, settings)
-    fits = SharedFits(*parts[:3], "rtr")
+    fits = recent_fits(*parts[:3], "rtr")
     fit = fits.fit(penalty, chosen)
     scores = parts.scores(fits.embedded(fit))
     spectrum = np.linalg.eigvalsh(fit.problem.gram(fit.solution.functions))

@@ -14,6 +14,7 @@ from repro.datasets.dataset import Dataset
 from repro.datasets.splits import column_counts, generator, same_rows, split_rows
 from repro.experiments.engine.jobs import Job, Outcome, Result, Start, Study, Task, pack, task
 from repro.experiments.methods.baselines import SEARCHED_ONCE
+from repro.experiments.methods.economies import SLOW_SPLITS, split_count, with_first_guesses
 from repro.experiments.methods.method import SLACK, Embedded, Method, Shape
 from repro.experiments.methods.registry import ROWS
 from repro.experiments.profiles import Profile
@@ -137,7 +138,7 @@ def tuned_studies(
         _Tuning(profile, dataset, shape, method).study(split)
         for method in methods
         for dataset, shape in zip(datasets, shapes, strict=True)
-        for split in range(profile.splits)
+        for split in range(split_count(profile, dataset, method))
     ]
 
 
@@ -146,7 +147,8 @@ class _Tuning:
 
     def __init__(self, profile: Profile, dataset: Dataset, shape: Shape, method: Method) -> None:
         self.profile, self.dataset, self.shape, self.method = profile, dataset, shape, method
-        self.fixed, self.axes = method.fixed(profile), method.axes(profile, shape)
+        self.fixed = method.fixed(profile)
+        self.axes = with_first_guesses(profile, dataset, method, method.axes(profile, shape))
         self.first = {name: axis.first for name, axis in self.axes.items()}
 
     def study(self, split: int) -> Study:
@@ -269,6 +271,15 @@ def protocol_notes(profile: Profile, outcomes: Sequence[Outcome]) -> list[str]:
             "the first split's choice and search only a method's main setting again, such as α"
             f"{unsearched}. So the variation between splits leaves out that of the other settings, "
             "which were chosen on rows that a later random split may test."
+        )
+    shown = {each.method for each in outcomes if each.dataset.name in SLOW_SPLITS}
+    if profile.name == "full" and shown:
+        slow = [name for name, method in ROWS.items() if method.slow and name in shown]
+        notes.append(
+            "To save time, the first split's search begins at what validation rows chose in an "
+            "earlier run, which on Cars and Birds had ResNet-50 features."
+            + f" The slow rows ({', '.join(slow)}) have {SLOW_SPLITS['cars']} split on Cars and "
+            f"{SLOW_SPLITS['birds']} on Birds, and verdicts compare them on those." * bool(slow)
         )
     return notes + data_notes(profile, outcomes)
 

@@ -10,8 +10,10 @@ import numpy as np
 from repro.core.search import at_grid_end
 from repro.experiments.engine.jobs import Outcome, Study
 from repro.experiments.methods.registry import DEFAULT, ROWS
+from repro.experiments.methods.shared_fits import SETTLED
 from repro.experiments.profiles import Context, Profile
 from repro.experiments.render.tables import Line, grid_end_notes, summarise, write_scores
+from repro.experiments.studies import starts
 from repro.experiments.studies.ladders import ladder_notes, still_rising
 from repro.experiments.studies.plugin_rows import plugin_notes, plugin_studies
 from repro.experiments.studies.retrieval import protocol_notes, slack_of, trials_of, tuned_studies
@@ -49,10 +51,8 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         f"Profile: {profile.name}{sampled}. Test rows retrieve from the training rows; ± is over "
         "splits." + (f" {_BOUND}" if rising else "")
     ]
-    if len({_start(outcome) for outcome in outcomes} - {None}) > 1:
-        brief.append(
-            "Plain KDML, DPP and Angle start elsewhere, which confounds any lead over them."
-        )
+    if starts.write(context, outcomes):
+        brief.append("Validation chose where each row that stops early starts.")
     title, describe = "Table 2: retrieval precision@10 (%)", partial(_describe, profile, rising)
     _write_among_test(context, outcomes, rising)
     return write_scores(context.out, "table2", title, outcomes, describe, notes, brief=brief)
@@ -82,13 +82,9 @@ def _describe(profile: Profile, rising: Cells, cell: list[Outcome]) -> Line:
             sorted({name for outcome in cell for name in _ends(profile, outcome)})
         ),
         "converged": float(np.mean(said)) if said else None,
-        "start": _start(cell[0]),
+        "start": " ".join(sorted({final["chosen"].get("init", "") for final in finals})),
         "lower_bound": (cell[0].method, cell[0].dataset.name) in rising,
     }
-
-
-def _start(outcome: Outcome) -> str | None:
-    return getattr(ROWS.get(outcome.method), "start", None)
 
 
 def _ends(profile: Profile, outcome: Outcome) -> list[str]:
@@ -101,11 +97,12 @@ def kdml_note(profile: Profile) -> str:
     features = "" if profile.exhaustive else f"{profile.n_features:,} Fourier features, "
     return (
         "The paper's KDML rows use its loss on all pairs (no threshold, no output scaling), "
-        f"{size}, {features}and L-BFGS. With SHN, SFN, VND or LDD it runs to convergence, and "
-        "Table 2's CSV gives the share of final fits that did. Plain KDML, DPP and Angle have no "
-        "minimum, so their number of iterations is chosen on the validation rows, up to "
-        f"{profile.longest_run}. They also start from principal directions, where the others start "
-        "from a regression onto the classes, so any lead over them is confounded by the start."
+        f"{size}, {features}and L-BFGS. With SHN, SFN, VND or LDD it runs to convergence, so the "
+        "start does not matter: the objective is within about 1% of its least, and the metric has "
+        f"moved by under {SETTLED:.0%} in the last half of the iterations. Table 2's CSV gives the "
+        "share of final fits that got there. Plain KDML, DPP and Angle have no minimum, so their "
+        f"start and their number of iterations, up to {profile.longest_run}, are chosen on the "
+        "validation rows."
     )
 
 

@@ -26,7 +26,10 @@ from repro.experiments.studies.retrieval import GALLERIES, K, protocol_notes, tu
 from repro.experiments.studies.table2 import added_rows_notes, kdml_note, size_notes
 
 FREQUENT, INFREQUENT = 3, 5
-_THINNED_ROWS = ("KDML", "KDML-SHN", "KDML-SFN-RTR", "KDML-VND-RTR", "KDML-LDD-RTR", "KRR")
+_THINNED_ROWS = (
+    *("KDML", "KDML-SHN", "KDML-DPP", "KDML-Angle"),
+    *("KDML-SFN-RTR", "KDML-VND-RTR", "KDML-LDD-RTR", "KRR"),
+)
 
 
 def plan(context: Context) -> list[Study]:

@@ -157,7 +157,7 @@ def _notes(context: Context, splits: int) -> list[str]:
         f"{points} values each of two settings (Kernel-NN has one, and k-NN none). Each fit is "
         "tried with 8 votes: 8 values of k, or for KCR 4 rules with and without balanced class "
         "weights. The SVM has no vote to choose. Wherever the best value is at an end, k "
-        "included, the search goes a step beyond it, until that gains nothing. All kernels are RBF.",
+        "included, the search steps beyond it until that gains nothing. All kernels are RBF.",
         f"{TUNED_RADIUS} is not in the slides. Its votes also take the learned radius times 1/2, 1 "
         "and 2, or beyond. The idea came from KCR's test errors on Balance, so its figure there "
         "is not an independent test.",

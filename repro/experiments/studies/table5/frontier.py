@@ -14,9 +14,10 @@ from repro.core.search import Settings, best_settings, climb
 from repro.datasets.dataset import Dataset
 from repro.datasets.splits import generator, split_rows
 from repro.experiments.engine.jobs import Job, Outcome, Result, Start, Study, task
-from repro.experiments.methods.kdml import PENALTIES, SharedFits, alpha_axis
+from repro.experiments.methods.kdml import PENALTIES, alpha_axis
 from repro.experiments.methods.method import SLACK, Embedded, width_axis
 from repro.experiments.methods.registry import METHODS
+from repro.experiments.methods.shared_fits import SharedFits
 from repro.experiments.profiles import PROFILES, Context, Profile
 from repro.experiments.render.plots import figure
 from repro.experiments.render.tables import (

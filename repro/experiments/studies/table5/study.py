@@ -9,8 +9,9 @@ from repro.core.regularizers import REGULARIZERS
 from repro.core.targets.classes import Classes
 from repro.datasets.dataset import Dataset
 from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
-from repro.experiments.methods.kdml import KDML_METHODS, kdml_costs, paper_recipe
+from repro.experiments.methods.kdml import KDML_METHODS, kdml_costs
 from repro.experiments.methods.method import Shape, median_kernel
+from repro.experiments.methods.shared_fits import paper_recipe
 from repro.experiments.profiles import Context
 from repro.experiments.render.tables import (
     by_cell,
@@ -85,7 +86,7 @@ def plan(context: Context) -> list[Study]:
                     split,
                     name,
                     shared | {"alpha": _alpha(name)},
-                    revision=4,
+                    revision=5,
                     fits=2,
                     seconds=_seconds(name, size),
                     alone=True,

@@ -13,8 +13,9 @@ from repro.datasets.dataset import Dataset
 from repro.datasets.splits import generator
 from repro.estimators.kdml import KDML
 from repro.experiments.engine.jobs import Outcome, Result, Study, task
-from repro.experiments.methods.kdml import KDML_METHODS, TOLERANCE, alpha_of, pair_count
+from repro.experiments.methods.kdml import KDML_METHODS
 from repro.experiments.methods.method import median_kernel
+from repro.experiments.methods.shared_fits import TOLERANCE, alpha_of, pair_count
 from repro.experiments.profiles import Context
 from repro.experiments.render.tables import (
     Line,
@@ -61,6 +62,7 @@ def measure_gaps(dataset: Dataset, split: int, method: str, settings: dict[str, 
         representation="rtr",
         threshold=0.0,
         normalize=False,
+        init=chosen.get("init", "auto"),
         max_iter=chosen["max_iter"],
         tol=TOLERANCE,
         random_state=0,

@@ -22,7 +22,7 @@ class GMML(Projected, LinearBaseline):
     n_components : int, default=200
         The most principal directions to work on.
     rank : int or None, default=None
-        How many of M's directions to keep, of those in which B most exceeds A; None is all.
+        How many of M's leading eigenvectors to keep; None is all. The rest mostly add noise.
     t : float, default=0.5
         The place on the geodesic, from 0 (A⁻¹) to 1 (B).
     alpha : float, default=0.01
@@ -87,4 +87,7 @@ class GMML(Projected, LinearBaseline):
         factor = cholesky(similar + ridge)
         values, vectors = np.linalg.eigh(factor @ (dissimilar + ridge) @ factor.T)
         stretched = vectors * np.maximum(values, 0) ** (self.t / 2)
-        return solve_triangular(factor, stretched[:, ::-1][:, : self.rank])
+        root = solve_triangular(factor, stretched[:, ::-1])
+        if self.rank is None:
+            return root
+        return root @ np.linalg.eigh(root.T @ root)[1][:, ::-1][:, : self.rank]

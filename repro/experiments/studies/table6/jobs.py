@@ -77,7 +77,8 @@ def climb_coders(dataset: Dataset, split: int, method: str, settings: Settings) 
         trials = climb(own, partial(score, fixed | chosen), SLACK)
         chosen |= best_settings(trials, SLACK)
         tried += [((method, trial), value) for trial, value in trials]
-    return {"tried": tried, "chosen": chosen}
+    # The last fit keeps the γ that the climbs held.
+    return {"tried": tried, "chosen": {name: fixed[name] for name in fixed.keys() & {"gamma"}} | chosen}
 
 
 @task("evaluate_coders")

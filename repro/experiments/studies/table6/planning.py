@@ -9,7 +9,7 @@ from repro.core.images.descriptors import SiftGrid
 from repro.core.search import Settings, best_settings
 from repro.datasets.dataset import Dataset
 from repro.datasets.splits import split_rows
-from repro.experiments.engine.jobs import Job, Result, Study, Task
+from repro.experiments.engine.jobs import Job, Result, Start, Study, Task
 from repro.experiments.methods.method import FLOPS
 from repro.experiments.studies.table6.jobs import (
     FOLDS,
@@ -20,10 +20,13 @@ from repro.experiments.studies.table6.jobs import (
 )
 from repro.experiments.studies.table6.protocol import (
     FAMILIES,
+    GAMMA,
     L1,
+    ROWS,
     Candidate,
     climbs,
     first_weights,
+    gamma_climb,
     grids,
     sizes_of,
     space,
@@ -43,28 +46,34 @@ class Planner:
             shared = {"rows": list(self.sizes.rows), "splits": list(group)}
             searches = self._searches(family, shared)
             typical = self._final(family, shared, [(m, first_weights(m)) for m in FAMILIES[family]])
-            then = partial(self._after, family, shared)
+            then, start = partial(self._after, family, shared), self._gamma(family, shared)
             for split in group:
                 fits, seconds = typical.fits * (split == group[0]), typical.seconds / len(group)
-                yield Study(searches, then, fits, seconds, draw=split, rows=FAMILIES[family])
+                yield Study(searches, then, fits, seconds, start, split, FAMILIES[family])
 
-    def _searches(self, family: str, shared: Settings) -> list[Job]:
+    def _job(self, shared: Settings, task: Task, name: str, own: Settings, fits: list[Settings]) -> Job:
         sizes, split = self.sizes, shared["splits"][0]
         common = shared | {"images": sizes.search_images, "descriptors": sizes.search.descriptors}
         images = len(search_rows(self.dataset, split, common))
-        cost = partial(self._seconds, sizes.search.descriptors, images, FOLDS)
+        seconds = self._seconds(sizes.search.descriptors, images, FOLDS, fits)
+        return Job(task, self.dataset, split, name, common | own, _REVISION, len(fits), seconds)
 
-        def job(task: Task, name: str, own: Settings, fits: list[Settings]) -> Job:
-            return Job(
-                task, self.dataset, split, name, common | own, _REVISION, len(fits), cost(fits)
-            )
+    def _gamma(self, family: str, shared: Settings) -> Start | None:
+        """The climb that chooses γ for all the rows with this one's features."""
+        if not (self.sizes.tunes_gamma and (representation := ROWS[family].representation)):
+            return None
+        own = [gamma_climb(representation, self.sizes)]
+        job = self._job(shared, climb_coders, "KSC", {"climbs": own}, _typical_trials("KSC", own))
+        return Start([job], lambda found: self._searches(family, shared, found[0]["chosen"]["gamma"]))
 
+    def _searches(self, family: str, shared: Settings, gamma: float = GAMMA) -> list[Job]:
+        sizes, job = self.sizes, partial(self._job, shared)
         if not sizes.atoms:
             return [
                 job(search_coders, family, {"candidates": listed}, [each for _, each in listed])
                 for listed in grids(family, self.profile)
             ]
-        own = {method: climbs(method, sizes) for method in FAMILIES[family]}
+        own = {method: climbs(method, sizes, gamma) for method in FAMILIES[family]}
         return [job(climb_coders, m, {"climbs": own[m]}, _typical_trials(m, own[m])) for m in own]
 
     def _after(self, family: str, shared: Settings, results: list[Result]) -> Job:

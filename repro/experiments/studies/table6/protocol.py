@@ -60,6 +60,7 @@ class Sizes:
     search: Effort
     search_images: int | None
     atoms: tuple[int, ...] = ()  # the K that a climb may choose; without them there is no climb
+    tunes_gamma: bool = False
 
 
 _PAPER_ATOMS = (50, 100, 200, 300, 400, 500)
@@ -75,11 +76,14 @@ SIZES = {
         Effort(100, 256, 10_000, 100),
         750,
         (50, 100, 200, 300, 500),
+        tunes_gamma=True,
     ),
     "paper": Sizes(tuple(zip(range(5))), (None, None), _PAPER_STAGE, _PAPER_STAGE, None),
 }
-# Where the paper's figures cannot be met anyway, `full` does not search K.
-_STAND_IN = replace(SIZES["full"], final=Effort(256, 1024, 30_000, 100), atoms=(256,))
+# Where the paper's figures cannot be met anyway, `full` searches neither K nor γ.
+_STAND_IN = replace(
+    SIZES["full"], final=Effort(256, 1024, 30_000, 100), atoms=(256,), tunes_gamma=False
+)
 _PAPER_GAMMAS = [10.0**power for power in range(-3, 4)]
 _PAPER_LAMBDAS = [10.0**power for power in range(-5, 6)]
 _PAPER_FOURIER = [128 * multiple for multiple in range(1, 11)]
@@ -107,7 +111,7 @@ def axes(method: str) -> dict[str, Axis]:
     return found
 
 
-def space(method: str, stage: Effort) -> Settings:
+def space(method: str, stage: Effort, gamma: float = GAMMA) -> Settings:
     """All of a KSC's settings but its weights."""
     regularizer, representation, _ = ROWS[method]
     common: Settings = {"regularizer": regularizer, "n_components": stage.n_components}
@@ -115,7 +119,7 @@ def space(method: str, stage: Effort) -> Settings:
     if representation is None:
         return common | {"kernel": "linear"}
     return common | {
-        "gamma": GAMMA,
+        "gamma": gamma,
         "representation": representation,
         "n_features": stage.n_features,
     }
@@ -125,14 +129,25 @@ def first_weights(method: str) -> Settings:
     return {name: axis.first for name, axis in axes(method).items()}
 
 
-def climbs(method: str, sizes: Sizes) -> list[tuple[Settings, list]]:
+def climbs(method: str, sizes: Sizes, gamma: float) -> list[tuple[Settings, list]]:
     """For each climb in turn, its fixed settings and its axes as JSON."""
-    own = [[name, list(axis.values), axis.widen, axis.first] for name, axis in axes(method).items()]
-    found = [(space(method, sizes.search), own)]
+    found = [(space(method, sizes.search, gamma), _as_json(axes(method)))]
     if len(sizes.atoms) > 1:
         atoms = ["n_components", list(sizes.atoms), False, sizes.atoms[-1]]
-        found.append((space(method, sizes.final), [atoms]))
+        found.append((space(method, sizes.final, gamma), [atoms]))
     return found
+
+
+def gamma_climb(representation: str, sizes: Sizes) -> tuple[Settings, list]:
+    """Plain KSC's, over γ and λ₁. The best γ depends on the features, so it has them all."""
+    stage = sizes.search._replace(n_features=sizes.final.n_features)
+    gammas = Axis([GAMMA * 2.0**power for power in (-1, 0, 1)])
+    fixed = space("KSC", stage) | {"representation": representation}
+    return fixed, _as_json({"gamma": gammas} | axes("KSC"))
+
+
+def _as_json(own: dict[str, Axis]) -> list[list]:
+    return [[name, list(axis.values), axis.widen, axis.first] for name, axis in own.items()]
 
 
 def _quick_weights(method: str) -> list[Settings]:

@@ -42,6 +42,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
     for dataset in datasets_of(rows):
         splits = len({each.split for each in rows if each.dataset.name == dataset.name})
         notes += [dataset_note(dataset), _split_note(dataset, profile, splits)]
+        notes += _gamma_notes(dataset, profile, rows)
     title = "Table 6: classification accuracy (%)"
     brief = [
         f"Profile: {profile}. Rows that end in {UNIT} have atoms of unit length.",
@@ -109,7 +110,8 @@ def _protocol_notes(profile: str) -> list[str]:
     sizes = SIZES[profile]
     final, search = sizes.final, sizes.search
     small = f"at K = {search.n_components} on up to {sizes.search_images} training images"
-    fixed = f"γ = {GAMMA:g}, and the RFF rows have {final.n_features:,} features"
+    gamma = "γ is given below" if sizes.tunes_gamma else f"γ = {GAMMA:g}"
+    fixed = f"{gamma}, and the RFF rows have {final.n_features:,} features"
     if profile == "paper":
         tuning = "K, γ, the number of Fourier features and λ₃ are searched over the paper's grids"
     elif sizes.atoms:
@@ -139,6 +141,23 @@ def _protocol_notes(profile: str) -> list[str]:
         "test images, but not the draw of the first atoms. Runner-up settings are not fitted."
     )
     return notes + [shared] * (len(sizes.groups[0]) > 1)
+
+
+def _gamma_notes(dataset: Dataset, profile: str, rows: list[Outcome]) -> list[str]:
+    if not sizes_of(profile, dataset.name).tunes_gamma:
+        return [f"On {dataset.title}, γ = {GAMMA:g}."] * SIZES[profile].tunes_gamma
+    words = {"nystroem": "the Nyström map", "rff": "Fourier features"}
+    chosen = dict.fromkeys(
+        f"{each.results[0]['chosen']['gamma']:g} for {words[representation]}"
+        for each in rows
+        if each.dataset.name == dataset.name
+        and not each.error
+        and (representation := ROWS[each.method].representation)
+    )
+    return [
+        f"On {dataset.title}, γ is {' and '.join(chosen)}. Plain KSC chose it in powers of 2, "
+        "together with λ₁, and to save time the other rows share it."
+    ] * bool(chosen)
 
 
 def _split_note(dataset: Dataset, profile: str, splits: int) -> str:

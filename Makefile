@@ -17,12 +17,12 @@ BENCH_PYTHON = $(if $(DATA),REPRO_DATA="$(DATA)") $(BIN)/python
 BENCH_OPTIONS = -q tests/benchmarks --benchmark-columns=min,median,rounds \
 	$(if $(call on,$(LONG)),--long) $(if $(ONLY),-k "$(ONLY)")
 
-.PHONY: help setup test lint docs bench bench-against bench-check data figure1 kcr theory identity report all $(TABLES)
+.PHONY: help setup test lint docs bench bench-against bench-check data figure1 kcr theory identity euclidean report all $(TABLES)
 .PRECIOUS: .venv/has-%
 .NOTPARALLEL:
 
 help:
-	@echo "make table1 ... table6 | figure1 | kcr | theory | identity | report | all"
+	@echo "make table1 ... table6 | figure1 | kcr | theory | identity | euclidean | report | all"
 	@echo "     [PROFILE=quick|full|paper] [DATA=folder] [OUT=folder] [SCHEDULER=address] [DRY_RUN=1]"
 	@echo "     [METHODS=name,...] [DATASETS=name,...] [SPLITS=count]"
 	@echo "make data | setup | test | lint | docs"
@@ -79,5 +79,5 @@ $(TABLES): table%: $(CORE)
 figure1: $(CORE)
 	@$(BIN)/repro figure 1 $(OPTIONS)
 
-kcr theory identity report all: $(CORE)
+kcr theory identity euclidean report all: $(CORE)
 	@$(BIN)/repro $@ $(OPTIONS)

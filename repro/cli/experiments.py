@@ -1,4 +1,4 @@
-"""``repro table``, ``figure``, ``kcr``, ``theory``, ``identity``, ``report`` and ``all``."""
+"""``repro table``, ``figure``, the other studies, ``report`` and ``all``."""
 
 import os
 from collections.abc import Callable
@@ -104,6 +104,12 @@ def identity(**options: Any) -> None:
     _run(["identity"], **options)
 
 
+@_command("euclidean")
+def euclidean(**options: Any) -> None:
+    """Score Euclidean distance under each reading that the 2017 paper leaves open."""
+    _run(["euclidean"], **options)
+
+
 @_command("report")
 def report(**options: Any) -> None:
     """Judge each claim from the stored results, and gather them on one page."""
@@ -116,4 +122,4 @@ def everything(**options: Any) -> None:
     _run(list(TARGETS), report=True, **options)
 
 
-COMMANDS = (table, figure, kcr, theory, identity, report, everything)
+COMMANDS = (table, figure, kcr, theory, identity, euclidean, report, everything)

@@ -12,7 +12,7 @@ from repro.datasets.dataset import Dataset
 
 @dataclass(frozen=True)
 class Entry:
-    kind: str  # "retrieval" for Tables 2 to 5, "images" for Table 6
+    kind: str  # "retrieval" for Tables 2 to 5, "large" for RFF's speed, "images" for Table 6
     subfolder: str
     load: Callable[[Path], Dataset]
 
@@ -22,6 +22,7 @@ IN_FOLDER = (
     Entry("retrieval", "reuters-r52", tabular.r52),
     Entry("retrieval", "cars", tabular.cars),
     Entry("retrieval", "birds", tabular.birds),
+    Entry("large", "large", tabular.covertype),
     Entry("images", "scenes15", image_sets.scenes15),
     Entry("images", "caltech256", image_sets.caltech256),
     Entry("images", "caltech101-30", image_sets.caltech101_sample),
@@ -30,6 +31,7 @@ IN_FOLDER = (
 
 BUILT_IN: dict[str, Callable[[], list[Dataset]]] = {
     "retrieval": lambda: [tabular.digits(), tabular.uci("letter")],
+    "large": lambda: [tabular.uci("letter")],
     "images": lambda: [image_sets.enlarged_digits()],
     "classification": lambda: [tabular.uci(name) for name in tabular.UCI_SETS],
 }

@@ -22,6 +22,7 @@ from repro.datasets.splits import generator
 UCI_SETS = ("iris", "wine", "balance", "ionosphere", "spectfheart", "sonar")
 FEATURE_FILES = {"vgg16.npz": "VGG16", "resnet50.npz": "ResNet-50"}
 _FEWEST_ROWS = 40
+_COVERTYPE_ROWS = 50_000
 
 
 class LeftOut(DataError):
@@ -177,6 +178,18 @@ def _image_features(folder: Path, title: str, source: str, official: bool) -> Da
         published_as=title,
         note=note,
     )
+
+
+def covertype(folder: Path) -> Dataset:
+    """A sample, since a result store keeps the labels of its datasets."""
+    if not (path := folder / "covertype.npz").exists():
+        raise LeftOut(f"{folder} is left out: it has no covertype.npz")
+    whole = own(path)
+    assert isinstance(whole.features, Numbers)
+    rows = generator("covertype").permutation(len(whole.y))[:_COVERTYPE_ROWS]
+    X = whole.features.X[rows]
+    note = f"{len(X):,} random rows of UCI's, columns standardised; not one of the paper's sets."
+    return _labelled("covertype", "Covertype", Numbers(X, "columns"), X, whole.y[rows], note=note)
 
 
 def own(path: Path) -> Dataset:

@@ -9,6 +9,7 @@ from scipy.spatial.distance import pdist
 from scipy.special import entr, expit
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import normalize
@@ -32,9 +33,11 @@ from repro.baselines import (
     _eigenvalue,
     _logdet,
     _slack,
+    _spaces,
     _tsang,
 )
 from repro.baselines._logistic import pcca_loss, seraph_loss
+from repro.core.features.kernels import Kernel
 from tests.baselines.cases import blobs, differences, fit, numerical_gradient, squared_distances
 
 cp = pytest.importorskip("cvxpy")
@@ -110,6 +113,22 @@ def test_gmml_reaches_the_convex_optimum_and_follows_the_geodesic():
     np.testing.assert_allclose(mahalanobis(fit(GMML, X, y, alpha=0.1)), M.value, atol=1e-3)
     geodesic = power(A, -0.5) @ power(power(A, 0.5) @ B @ power(A, 0.5), 0.2) @ power(A, -0.5)
     np.testing.assert_allclose(mahalanobis(fit(GMML, X, y, alpha=0.1, t=0.2)), geodesic, atol=1e-9)
+
+
+def test_gmml_of_a_lower_rank_keeps_the_leading_eigenvectors():
+    values, vectors = np.linalg.eigh(mahalanobis(fit(GMML, X, y)))
+    expected = vectors[:, 1:] * values[1:] @ vectors[:, 1:].T
+    np.testing.assert_allclose(mahalanobis(fit(GMML, X, y, rank=2)), expected, atol=1e-9)
+
+
+def test_the_regression_start_is_a_ridge_regression_with_the_classes_twice_as_far_apart():
+    rng = np.random.default_rng(0)
+    space = _spaces.make_space(X, Kernel("linear"), rng, 1)
+    model = LDML(init="regression", damping=0.1)
+    start = space.values(_spaces.chosen_start(model, space, y, 3.0, rng))
+    ridge = Ridge(0.1 * space.scale * len(y)).fit(X, np.eye(3)[y]).predict(X)
+    expected = pdist(ridge) * np.sqrt(3 / ridge.var(axis=0, ddof=1).sum())
+    np.testing.assert_allclose(pdist(start), expected, rtol=1e-6)
 
 
 def test_lda_matches_scikit_learn():

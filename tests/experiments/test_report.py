@@ -60,7 +60,7 @@ def test_it_opens_with_findings_says_what_is_missing_and_repeats_no_note(made):
     page = (made / "out" / "README.md").read_text("utf-8")
     parts = "missing", "## Findings", "## Table 2", "| VND and LDD beat SFN", "(summary.png)"
     assert sorted(parts, key=page.index) == list(parts)
-    assert "confounded by the start" in page
+    assert page.count("what the start is worth") == 1
     assert "(verdicts.md)" in page
     assert "95% interval" not in page
     assert "long tail: KRR, 1 of the 2 splits" in page

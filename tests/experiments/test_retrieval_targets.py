@@ -9,18 +9,23 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from scipy.spatial.distance import cdist
+from sklearn.preprocessing import normalize
 
 from repro import KDML
 from repro.cli.main import cli
 from repro.cli.running import run_targets
+from repro.core.kdml.recipe import INITS
+from repro.core.search import Axis
 from repro.datasets import tabular
 from repro.datasets.splits import split_rows
 from repro.experiments.engine.jobs import Outcome
-from repro.experiments.methods.method import Method
+from repro.experiments.methods.method import Method, init_axis
 from repro.experiments.methods.registry import METHODS, ROWS
+from repro.experiments.methods.shared_fits import SharedFits
 from repro.experiments.profiles import PROFILES, Context
 from repro.experiments.render.tables import published
-from repro.experiments.studies import retrieval, table3, table4
+from repro.experiments.studies import euclidean, retrieval, table3, table4
 from repro.experiments.studies.table5 import frontier
 from repro.experiments.studies.table5 import study as table5
 from tests.experiments.miniature import write_cars, write_r52
@@ -31,7 +36,7 @@ from tests.experiments.tiny import TINY
 def run(tmp_path, monkeypatch):
     monkeypatch.setitem(PROFILES, "quick", TINY)
     monkeypatch.setitem(table5.SIZES, "quick", table5.Size(50, 20, 3, 1))
-    monkeypatch.setitem(frontier.SIZES, "quick", frontier.Subsample(60, 3, 1))
+    monkeypatch.setitem(frontier.SIZES, "quick", frontier.Subsample(160, 3, 1))
 
     def run_target(name, dry_run=False, **part):
         run_targets([name], "quick", tmp_path / "data", tmp_path / "out", None, 1, dry_run, **part)
@@ -62,7 +67,11 @@ def test_table2_has_the_papers_rows_and_a_second_run_fits_nothing(run, tmp_path,
         for part in ("Cars (160 images)", "Published: Cars", "37.8", "Profile: quick", "Gallery")
     )
     starts = table.set_index("method")["start"]
-    assert (starts["KDML-DPP"], starts["KDML-SHN"]) == ("principal directions", "regression")
+    worth = pd.read_csv(tmp_path / "out" / "table2_starts.csv").set_index("method")
+    early = {"LDML", "MKDML", "PCCA", "KDML", "KDML-DPP", "KDML-DPP-bounded", "KDML-Angle"}
+    assert set(starts.dropna().index) == set(worth.index) == early
+    for name, line in worth.iterrows():
+        assert line[starts[name]] >= max(line["regression"], line["principal"]) - 0.1
     capsys.readouterr()
     pd.testing.assert_frame_equal(run("table2", splits=1), table)
     printed = capsys.readouterr()
@@ -180,12 +189,15 @@ def test_the_long_tail_keeps_every_test_row(tmp_path):
 
 
 def test_table5_times_both_solvers_to_a_like_objective(run, tmp_path):
-    write_cars(tmp_path / "data")
+    (write_cars(tmp_path / "data") / "large").mkdir()
+    digits = tabular.digits()
+    np.savez(tmp_path / "data/large/covertype.npz", X=digits.features.X, y=digits.y % 3)
     objectives = run("table5").pivot(index="method", columns="solver", values="objective")
     assert objectives.shape == (6, 2)
     np.testing.assert_allclose(objectives["admm"], objectives["lbfgs"], rtol=0.01)
     sizes = pd.read_csv(tmp_path / "out" / "table5_sizes.csv").groupby("method")["size"].max()
-    assert sizes.to_dict() == {"RTR": 60, "RFF": 480, "Nystroem": 30}
+    assert sizes.to_dict() == {"RTR": 40, "RFF": 10, "Nystroem": 10}
+    assert "Fourier features tried" in (tmp_path / "out" / "table5_sizes.md").read_text("utf-8")
 
 
 def test_the_time_to_a_precision_skips_sizes_that_are_slower_and_worse():
@@ -231,11 +243,18 @@ def test_the_search_never_sees_a_test_row():
     assert seen[0] == seen[1]
 
 
-def test_a_kdml_row_is_the_estimator_with_the_papers_loss():
+@pytest.mark.parametrize(
+    ("name", "regularizer", "stop"),
+    [
+        ("KDML-VND-RTR", "vnd", {}),
+        *(("KDML-DPP", "dpp", {"init": init, "max_iter": 4}) for init in INITS),
+    ],
+)
+def test_a_kdml_row_is_the_estimator_with_the_papers_loss(name, regularizer, stop):
     parts = retrieval.load_parts(tabular.uci("wine"), 0, {"rows": [None, None]})
-    settings = {"gamma": 0.05, "alpha": 1e-6, "n_components": 3, "max_iter": 200}
-    row = METHODS["KDML-VND-RTR"].embedder(parts.X, parts.y, parts.queries)(settings)
-    model = KDML(regularizer="vnd", threshold=0.0, normalize=False, **settings).fit(
+    settings = {"gamma": 0.05, "alpha": 1e-6, "n_components": 3, "max_iter": 200} | stop
+    row = METHODS[name].embedder(parts.X, parts.y, parts.queries)(settings)
+    model = KDML(regularizer=regularizer, threshold=0.0, normalize=False, **settings).fit(
         parts.X, parts.y
     )
     lengths = [
@@ -255,6 +274,58 @@ def test_a_row_without_a_minimum_is_scored_along_one_run():
     embed = row.embedder(parts.X, parts.y, parts.queries)
     for settings, score in trials:
         assert score == pytest.approx(parts.precision(embed(fixed | settings)), abs=1e-4)
+
+
+@pytest.mark.parametrize(("lead", "trials"), [(-1, 1), (1, 4)])
+def test_principal_directions_are_searched_only_if_their_first_trial_is_not_behind(lead, trials):
+    axes, tried = {"alpha": Axis([1, 2, 3, 4], False, 2)} | init_axis(), []
+
+    def score(at):
+        tried.append(at)
+        return -abs(at["alpha"] - 3) + (1 + lead) * (at["init"] == "principal")
+
+    METHODS["KDML-DPP"].search(axes, score)
+    assert [at["init"] for at in tried] == ["regression"] * 4 + ["principal"] * trials
+
+
+def test_a_fit_does_not_depend_on_those_whose_matrices_it_shares():
+    parts = retrieval.load_parts(tabular.digits(), 0, {"rows": [None, 100]})
+    settings = {"n_components": 5, "alpha": 1e-6, "max_iter": 50}
+    row = METHODS["KDML-VND-RTR"]
+    alone = SharedFits(*parts[:3], "rtr").embed(row.penalty, settings)
+    METHODS["KDML"].embedder(*parts[:3])(settings | {"init": "regression", "max_iter": 2})
+    row.embedder(*parts[:3])(settings | {"alpha": 3e-6})
+    np.testing.assert_array_equal(row.embedder(*parts[:3])(settings).queries, alone.queries)
+
+
+def test_the_full_profile_begins_at_its_guesses_and_gives_slow_rows_fewer_splits(tmp_path):
+    cars = tabular.cars(write_cars(tmp_path) / "cars")
+    for profile, splits, alpha in ("full", [1, 5], 1e-9), ("quick", [2, 2], 1e-8):
+        rows = [METHODS["Jain"], METHODS["KDML-VND-RTR"]]
+        slow, fast = (retrieval.tuned_studies(PROFILES[profile], [cars], [row]) for row in rows)
+        assert [len(slow), len(fast)] == splits
+        assert fast[0].jobs[0].settings["start"]["alpha"] == alpha
+
+
+def test_each_reading_of_euclidean_distance_against_a_plain_search(run, tmp_path):
+    cars = tabular.cars(write_cars(tmp_path / "data") / "cars")
+    table = run("euclidean").set_index(["scaling", "gallery", "k"])["precision"].sort_index()
+    X, is_train = cars.features.X.astype(float), cars.official_train
+    centred = X - X[is_train].mean(axis=0)
+    forms = normalize(X), X, normalize(centred), centred / X[is_train].std(axis=0)
+    for scaling, rows in zip(euclidean.SCALINGS, forms, strict=True):
+        order = np.argsort(cdist(rows[~is_train], rows), axis=1)
+        for gallery, (kept, first) in {
+            "training rows": (is_train, 0),
+            "other test rows": (~is_train, 1),
+            "all other rows": (np.ones_like(is_train), 1),
+            "test rows, with the query": (~is_train, 0),
+        }.items():
+            found = order[kept[order]].reshape(len(order), -1)[:, first : first + 5]
+            expected = 100 * np.mean(cars.y[found] == cars.y[~is_train, None])
+            assert table[scaling, gallery, 5] == pytest.approx(expected, abs=1e-3)
+    nearest = table.iloc[np.abs(table - 37.8).argmin()]
+    assert f"at any k it is {nearest:.1f}" in (tmp_path / "out/euclidean.md").read_text("utf-8")
 
 
 def test_a_run_is_given_up_at_twice_its_best_point_unless_folds_are_averaged():

@@ -86,6 +86,21 @@ def test_splits_share_a_climb_and_a_dictionary_and_the_table_needs_no_images(con
     assert table6.render(later, outcomes(later, ["KSC-VND-RTR"])) == text
 
 
+def test_the_rows_of_a_feature_map_take_the_gamma_that_plain_ksc_chose(context, monkeypatch):
+    monkeypatch.setitem(table6_protocol.SIZES, "quick", replace(CLIMBING, tunes_gamma=True))
+    studies = {study.methods[0]: study for study in table6.plan(context)}
+    assert studies["SC"].start is None
+    assert len({study.start.after[0].key for study in studies.values() if study.start}) == 2
+    study = studies["KSC-DPP"]
+    searches = study.start.jobs([{"chosen": {"gamma": 4.0}}])
+    results = [job.task(job.dataset, 0, job.method, job.settings) for job in searches]
+    climbs = [fixed for job in searches for fixed, _ in job.settings["climbs"]]
+    finals = [choice for _, choice in study.then(results).settings["candidates"]]
+    assert {each["gamma"] for each in (*climbs, *finals)} == {4}
+    table6.render(context, outcomes(context, ["KSC"]))
+    assert "for the Nyström map. Plain KSC chose" in (context.out / "table6.md").read_text("utf-8")
+
+
 @pytest.mark.parametrize("sizes", [TINY, CLIMBING])
 def test_test_images_reach_neither_the_search_nor_a_dictionary(context, sizes, monkeypatch):
     monkeypatch.setitem(table6_protocol.SIZES, "quick", sizes)

@@ -58,6 +58,13 @@ def test_a_rival_that_could_do_better_leaves_a_lead_open_but_no_loss(best, expec
     assert (found.verdict, found.against) == (expected, "best")
 
 
+def test_a_rival_with_fewer_splits_is_compared_on_those():
+    values = {"ours": np.repeat([5, 0], 9), "slow": np.full(9, 4), "fast": np.full(18, 1)}
+    scores = Scores(values, np.tile(np.arange(9), 2), np.repeat([0, 1], 9))
+    found = scores.beats_each(["ours"], ["slow", "fast"])
+    assert [(each.difference.mean, each.splits) for each in found] == [(1, 1), (1.5, 2)]
+
+
 def test_an_item_tested_in_many_splits_counts_once():
     differences = np.random.default_rng(1).standard_normal(50)
     repeated = paired(np.tile(differences, 20), np.tile(np.arange(50), 20))
@@ -86,7 +93,7 @@ def test_made_up_records_get_their_known_verdicts():
     assert [line["verdict"] for line in lines[1::2]] == [*[UNCLEAR] * 4, HOLDS, UNCLEAR]
     assert [(line["verdict"], line["against"]) for line in lines[::2]] == [
         (HOLDS, "KDML-SHN"),
-        (OPEN, "KDML"),  # which had another start
+        (HOLDS, "KDML"),
         (REVERSED, "KDML-DPP"),
         (UNCLEAR, "KDML-SFN-RTR"),
         (HOLDS, "RTR"),
@@ -111,6 +118,6 @@ def test_each_gallery_has_its_own_verdict_on_the_number_of_functions():
     outcomes = [Outcome(dataset, s, name, [result(name)]) for name in names for s in range(3)]
     lines = judge({"table3": outcomes}, profile)
     assert [(line["gallery"], line["verdict"], line["mean"]) for line in lines] == [
-        ("training", OPEN, pytest.approx(2)),
+        ("training", HOLDS, pytest.approx(2)),
         ("test", REVERSED, pytest.approx(-2)),
     ]

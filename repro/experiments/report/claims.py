@@ -31,8 +31,8 @@ NOTES = (
     "K is judged on validation rows, which retrieve from the rest of the training rows or among "
     "themselves. A method that never matches plain KDML counts as needing twice the largest K.",
     "RFF's speed is judged at the highest precision that both it and RTR reach in Table 5's "
-    "picture, by the time that each takes to get there. RFF needs more features than rows for "
-    "that, so this says nothing of data on which the rows outnumber the features.",
+    "picture, by the time that each takes to get there. There the rows outnumber the features "
+    "at least 16 times, and RTR saves time by fitting only some of them.",
 )
 _NEW = new_rows("KDML")
 _OLD = ("KDML", "KDML-SHN", "KDML-DPP", "KDML-DPP-bounded", "KDML-Angle")
@@ -134,12 +134,16 @@ CLAIMS = [
 # The claims that open the report, as questions that need no table.
 HEADLINES = {
     "KDML: the new regularisers beat SHN": "Do they beat a plain norm penalty (SHN)?",
+    "KDML: the new regularisers beat plain KDML": "Do they beat no penalty, with early stopping?",
     "KDML: the new regularisers beat DPP and Angle": (
         "Do they beat the older diversity penalties, DPP and Angle?"
     ),
     "KDML: they beat the nine other metric learners": "Do they beat nine older metric learners?",
     "KDML: they help all rare classes, pooled": "Do they help rare classes?",
     "KDML: RFF matches RTR": "Are random Fourier features within a point of the exact kernel?",
+    "KDML: RFF is faster at equal precision": (
+        "Where rows far outnumber them, do they get there sooner? (In halvings of the time.)"
+    ),
     "KSC: the new regularisers beat SC (Eq. 6)": (
         "In the paper's form, Eq. 6, does KSC with them beat plain sparse coding?"
     ),

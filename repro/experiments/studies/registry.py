@@ -11,6 +11,7 @@ from types import ModuleType
 TARGETS = (
     "table1",
     "table2",
+    "euclidean",
     "table3",
     "table4",
     "table5",

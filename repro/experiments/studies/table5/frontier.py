@@ -1,4 +1,7 @@
-"""Precision against time: one regulariser on RTR, RFF and Nyström features, at several sizes."""
+"""Precision against time: one regulariser on RTR, RFF and Nyström features, at several sizes.
+
+Features can only save time where they are fewer than the rows, so it has a dataset of its own.
+"""
 
 import time
 from collections.abc import Iterable
@@ -9,6 +12,7 @@ import numpy as np
 from matplotlib.ticker import LogLocator, NullFormatter
 from scipy.sparse import issparse, vstack
 
+from repro.core.kdml.workspace import EXACT_ROWS
 from repro.core.sampling import with_classmates
 from repro.core.search import Settings, best_settings, climb
 from repro.datasets.dataset import Dataset
@@ -24,6 +28,7 @@ from repro.experiments.render.tables import (
     Line,
     by_cell,
     cell_text,
+    dataset_note,
     datasets_of,
     failure_notes,
     summarise,
@@ -45,25 +50,25 @@ class Curve(NamedTuple):
 
 
 SIZES = {
-    "quick": Subsample(600, 20, 3),
-    "full": Subsample(2400, 100, 5),
-    "paper": Subsample(8000, 200, 5),
+    "quick": Subsample(2000, 20, 3),
+    "full": Subsample(28_000, 8, 3),
+    "paper": Subsample(35_000, 8, 5),
 }
+_FEW = (1 / 128, 1 / 64, 1 / 32, 1 / 16)
 CURVES = {
-    "RTR": Curve("rtr", (1 / 8, 1 / 4, 1 / 2, 1), {"color": "#0072B2", "marker": "o"}),
-    "RFF": Curve("rff", (1 / 8, 1 / 2, 2, 8), {"color": "#D55E00", "marker": "D"}),
-    "Nystroem": Curve(
-        "nystroem", (1 / 16, 1 / 8, 1 / 4, 1 / 2), {"color": "#009E73", "marker": "^"}
-    ),
+    "RTR": Curve("rtr", (1 / 32, 1 / 16, 1 / 8, 1 / 4), {"color": "#0072B2", "marker": "o"}),
+    "RFF": Curve("rff", _FEW, {"color": "#D55E00", "marker": "D"}),
+    "Nystroem": Curve("nystroem", _FEW, {"color": "#009E73", "marker": "^"}),
 }
 _LABELS = {
-    "RTR": "exact kernel on ⅛ to all of the rows",
-    "RFF": "⅛ to 8 Fourier features a row",
-    "Nystroem": "1/16 to ½ of the rows as landmarks",
+    "RTR": "exact kernel, by rows fitted",
+    "RFF": "Fourier features",
+    "Nystroem": "landmarks",
 }
 _ROW = METHODS["KDML-VND-RTR"]
 _PENALTY = PENALTIES["vnd"]
 _QUERIES = 2000
+_BESIDE: dict[str, Any] = {"textcoords": "offset points", "fontsize": 7}
 
 
 class _Fits:
@@ -97,16 +102,17 @@ def tune_at_size(dataset: Dataset, split: int, method: str, settings: dict[str, 
 @task("time_at_size")
 def time_at_size(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     parts, chosen = load_parts(dataset, split, settings), settings["chosen"]
-    _Fits(parts, method, 1 / 8).timed(chosen | {"max_iter": 1})  # loading code is not timed
+    _Fits(parts, method, _FEW[0]).timed(chosen | {"max_iter": 1})  # loading code is not timed
     fits = _Fits(parts, method, settings["share"])
     embedded, seconds = fits.timed(chosen)
     scores = parts.scores(embedded)
     result = {key: scores[key] for key, _ in GALLERIES.values()}
+    result["euclidean"] = parts.precision(Embedded(parts.X, parts.queries))
     return result | {"size": fits.size, "seconds": seconds, "converged": embedded.converged}
 
 
 def plan(context: Context) -> list[Study]:
-    datasets = context.datasets("retrieval")
+    datasets = context.datasets("large")
     return [
         study
         for method in CURVES
@@ -179,6 +185,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
                 rows.append([*names, cell_text(seconds, 2), *map(cell_text, levels)])
                 lines.append(
                     levels[0]
+                    | {"euclidean": _summary(cell, place, "euclidean")["mean"]}
                     | {"size": result["size"], "seconds": seconds["mean"]}
                     | {"among_test_mean": levels[1]["mean"], "among_test_std": levels[1]["std"]}
                     | {"converged": _summary(cell, place, "converged")["mean"]}
@@ -189,15 +196,34 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         f"most {size.rows:,} training and {_QUERIES:,} test rows. The size is the number of rows "
         "that RTR is fitted on, of Fourier features, or of landmarks. All training rows are the "
         "gallery. Each size has its own α and width, chosen on the first split's validation rows.",
-        "Times are CPU seconds of one thread, from the raw rows to the fitted functions. The loss "
-        "on all pairs costs every representation the same, and the balance may differ with more "
-        "rows. A larger size can be the faster, since α sets how many iterations a fit takes. "
-        "Where classes are many and small, a subsample takes whole ones, and scores above Table 2.",
+        *(_needs([line for line in lines if line["dataset"] == each.title]) for each in datasets),
+        "Times are CPU seconds of one thread, from the raw rows to the fitted functions. Beyond "
+        f"{EXACT_ROWS:,} rows the loss is on pairs within blocks, so that its cost is linear. A "
+        "larger size can be the faster, since α sets how many iterations a fit takes.",
+        *map(dataset_note, datasets),
         *failure_notes(outcomes),
     ]
     header = ["Dataset", "Features", "Size", "Seconds", "From training rows", "Among test rows"]
     title = "Table 5, continued: time and precision@10 (%) at several sizes"
     return write_table(context.out, "table5_sizes", title, header, rows, notes, lines, labels=2)
+
+
+def _needs(lines: list[Line]) -> str:
+    """How many Fourier features stand for the exact kernel on so many rows."""
+    exact, fourier = ([line for line in lines if line["method"] == name] for name in ("RTR", "RFF"))
+    if not (exact and fourier):
+        return "RTR and RFF are both needed to say how many features match the exact kernel."
+    most = f"over {fourier[-1]['size']:,}"
+    counts = [
+        next((f"{each['size']:,}" for each in fourier if each["mean"] >= line["mean"]), most)
+        + f" for {line['size']:,} rows"
+        for line in exact
+    ]
+    return (
+        f"On {exact[0]['dataset']}, the fewest Fourier features tried that match RTR from the "
+        f"training rows are {', '.join(counts)}. Euclidean distance scores "
+        f"{exact[0]['euclidean']:.1f}."
+    )
 
 
 def _summary(cell: list[Outcome], place: int, key: str) -> Line:
@@ -207,7 +233,8 @@ def _summary(cell: list[Outcome], place: int, key: str) -> Line:
 def _plot(context: Context, titles: list[str], lines: list[Line]) -> None:
     caption = (
         f"Profile: {context.profile.name}. The precision that a time buys: higher and further left "
-        "is better. Means over splits. A hollow point is a size that a faster one beats."
+        "is better. Means over splits, labelled by size. A hollow point is one that a faster "
+        "one beats."
     )
     with figure(context.out, "table5_precision", len(titles), lines, caption=caption) as (axes,):
         for panel, title in zip(axes, titles, strict=True):
@@ -216,6 +243,9 @@ def _plot(context: Context, titles: list[str], lines: list[Line]) -> None:
                 if points := [(line["seconds"], line["mean"]) for line in own]:
                     panel.plot(*np.transpose(points), lw=0, markerfacecolor="white", **curve.look)
                     panel.plot(*np.transpose(_frontier(points)), label=_LABELS[name], **curve.look)
+                for line in own:
+                    at, color = (line["seconds"], line["mean"]), curve.look["color"]
+                    panel.annotate(f"{line['size']:,}", at, (4, -8), color=color, **_BESIDE)
             panel.set(title=title, xscale="log", xlabel="seconds to fit")
             panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
             panel.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())

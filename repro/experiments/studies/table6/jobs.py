@@ -78,7 +78,10 @@ def climb_coders(dataset: Dataset, split: int, method: str, settings: Settings) 
         chosen |= best_settings(trials, SLACK)
         tried += [((method, trial), value) for trial, value in trials]
     # The last fit keeps the γ that the climbs held.
-    return {"tried": tried, "chosen": {name: fixed[name] for name in fixed.keys() & {"gamma"}} | chosen}
+    return {
+        "tried": tried,
+        "chosen": {name: fixed[name] for name in fixed.keys() & {"gamma"}} | chosen,
+    }
 
 
 @task("evaluate_coders")

@@ -51,7 +51,9 @@ class Planner:
                 fits, seconds = typical.fits * (split == group[0]), typical.seconds / len(group)
                 yield Study(searches, then, fits, seconds, start, split, FAMILIES[family])
 
-    def _job(self, shared: Settings, task: Task, name: str, own: Settings, fits: list[Settings]) -> Job:
+    def _job(
+        self, shared: Settings, task: Task, name: str, own: Settings, fits: list[Settings]
+    ) -> Job:
         sizes, split = self.sizes, shared["splits"][0]
         common = shared | {"images": sizes.search_images, "descriptors": sizes.search.descriptors}
         images = len(search_rows(self.dataset, split, common))
@@ -64,7 +66,9 @@ class Planner:
             return None
         own = [gamma_climb(representation, self.sizes)]
         job = self._job(shared, climb_coders, "KSC", {"climbs": own}, _typical_trials("KSC", own))
-        return Start([job], lambda found: self._searches(family, shared, found[0]["chosen"]["gamma"]))
+        return Start(
+            [job], lambda found: self._searches(family, shared, found[0]["chosen"]["gamma"])
+        )
 
     def _searches(self, family: str, shared: Settings, gamma: float = GAMMA) -> list[Job]:
         sizes, job = self.sizes, partial(self._job, shared)

@@ -110,7 +110,7 @@ class LDML(LinearBaseline):
     def _learn(
         self, space: Space, X: Matrix, codes: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        start = chosen_start(self, space, codes, _LDML_START, rng)
+        start = chosen_start(self, space, codes, _LDML_START, rng, self.damping)
         problem = _WithThreshold(space, codes, start, self.damping)
         solution = lbfgs(
             problem.objective, problem.start, problem.precondition, self.max_iter, self.tol
@@ -302,8 +302,8 @@ class PCCA(KernelBaseline):
     damping : float, default=0.001
         The solver evens out variances down to this share of their total; more overfits more slowly.
     init : {"principal", "regression"}, default="principal"
-        The start: principal directions, or a regression onto the classes, whose ridge is
-        ``damping``. That has at most one column fewer than there are classes.
+        The start: principal directions, or a regression onto the classes, which has fewer columns
+        than there are classes.
     max_iter : int, default=30
         The most L-BFGS iterations.
     tol : float, default=0.0001

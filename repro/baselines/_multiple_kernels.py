@@ -53,8 +53,8 @@ class MKDML(Baseline):
     damping : float, default=0.01
         The solver evens out variances down to this share of their total; more overfits more slowly.
     init : {"principal", "regression"}, default="principal"
-        The start: principal directions, or a regression onto the classes, whose ridge is
-        ``damping``. That has at most one column fewer than there are classes.
+        The start: principal directions, or a regression onto the classes, which has fewer columns
+        than there are classes.
     max_iter : int, default=10
         The most L-BFGS iterations in a round.
     tol : float, default=0.0001

@@ -8,7 +8,7 @@ import numpy as np
 from repro.core.features.kernels import Kernel, Matrix, median_squared_distance
 from repro.core.features.maps import fit_features, uses_input, working_dtype
 from repro.core.features.spaces import PrimalSpace, Space, exact_space
-from repro.core.kdml.workspace import choose_representation
+from repro.core.kdml.workspace import USUAL_SHIFT, choose_representation
 from repro.core.regularizers import REGULARIZERS
 from repro.core.solvers.lbfgs import Functions, Precondition, Solution
 from repro.core.solvers.problem import Problem, solve_lbfgs
@@ -61,7 +61,12 @@ def damped(space: Space, damping: float) -> Callable[[float], Precondition]:
 
 
 def chosen_start(
-    model: Any, space: Space, codes: np.ndarray, distance: float, rng: np.random.Generator
+    model: Any,
+    space: Space,
+    codes: np.ndarray,
+    distance: float,
+    rng: np.random.Generator,
+    ridge: float = USUAL_SHIFT,
 ) -> Functions:
     """The start that ``model.init`` names. A regression puts the classes twice as far apart."""
     count = component_count(model.n_components, codes)
@@ -69,7 +74,7 @@ def chosen_start(
         return principal_start(space, count, distance, rng)
     goal = Classes(codes).goal(count, rng).values(slice(None)) / len(codes)
     normal = space.data_term([Term(slice(None), lambda Z, _: (0.0, goal.astype(Z.dtype)))])
-    functions = damped(space, model.damping)(0.0)(normal(space.zeros(goal.shape[1]))[1])
+    functions = space.preconditioner(0.0, ridge)(normal(space.zeros(goal.shape[1]))[1])
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(space.values(functions), rowvar=False)))
     scale = np.sqrt(distance / (variances[-count:].sum() or 1.0))
     return functions @ (scale * axes[:, ::-1][:, :count]).astype(functions.dtype)

@@ -124,8 +124,8 @@ def test_gmml_of_a_lower_rank_keeps_the_leading_eigenvectors():
 def test_the_regression_start_is_a_ridge_regression_with_the_classes_twice_as_far_apart():
     rng = np.random.default_rng(0)
     space = _spaces.make_space(X, Kernel("linear"), rng, 1)
-    model = LDML(init="regression", damping=0.1)
-    start = space.values(_spaces.chosen_start(model, space, y, 3.0, rng))
+    model = LDML(init="regression")
+    start = space.values(_spaces.chosen_start(model, space, y, 3.0, rng, 0.1))
     ridge = Ridge(0.1 * space.scale * len(y)).fit(X, np.eye(3)[y]).predict(X)
     expected = pdist(ridge) * np.sqrt(3 / ridge.var(axis=0, ddof=1).sum())
     np.testing.assert_allclose(pdist(start), expected, rtol=1e-6)

@@ -26,9 +26,9 @@ def test_the_table_has_the_papers_rows_in_its_order():
 @each
 def test_a_search_has_at_least_kdmls_axes_in_the_same_steps(method):
     ours, kdml = (each.axes(PROFILES["full"], SHAPE) for each in (method, METHODS["KDML-VND-RTR"]))
-    assert 2 <= len(ours.keys() - {"init", "max_iter"}) <= 5
+    assert 2 <= len(ours.keys() - {"init"}) <= 5
     assert ours.get("width", kdml["width"]).values == kdml["width"].values
-    for name in ours.keys() - {"width", "t", "rank", "n_components", "n_pairs", "init", "max_iter"}:
+    for name in ours.keys() - {"width", "t", "rank", "n_components", "n_pairs", "init"}:
         np.testing.assert_allclose(np.diff(np.log10(ours[name].widened())), 0.5, atol=0.01)
 
 

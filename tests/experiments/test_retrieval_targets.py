@@ -276,16 +276,18 @@ def test_a_row_without_a_minimum_is_scored_along_one_run():
         assert score == pytest.approx(parts.precision(embed(fixed | settings)), abs=1e-4)
 
 
-@pytest.mark.parametrize(("lead", "trials"), [(-1, 1), (1, 4)])
-def test_principal_directions_are_searched_only_if_their_first_trial_is_not_behind(lead, trials):
+@pytest.mark.parametrize("better", INITS)
+def test_both_starts_are_tried_and_the_better_is_searched(better):
     axes, tried = {"alpha": Axis([1, 2, 3, 4], False, 2)} | init_axis(), []
 
     def score(at):
-        tried.append(at)
-        return -abs(at["alpha"] - 3) + (1 + lead) * (at["init"] == "principal")
+        tried.append((at["init"], at["alpha"]))
+        return -abs(at["alpha"] - 3) + 5 * (at["init"] == better)
 
     METHODS["KDML-DPP"].search(axes, score)
-    assert [at["init"] for at in tried] == ["regression"] * 4 + ["principal"] * trials
+    assert tried[:2] == [("regression", 1), ("principal", 2)]
+    assert sorted(alpha for init, alpha in tried if init == better) == [1, 2, 3, 4]
+    assert len(tried) == 5
 
 
 def test_a_fit_does_not_depend_on_those_whose_matrices_it_shares():

@@ -8,7 +8,8 @@ with the kernel's width, the regulariser and the numbers of rows and classes. Th
 regression onto the classes hardly does. So a fit with labels and a threshold starts from that
 regression, and takes the α at which the start's penalty is a fixed share of the loss's scale. Such
 a recipe carries over from a subsample to all rows. Listed pairs start from the principal
-directions instead, and so does the paper's loss unless ``init`` says otherwise.
+directions instead. So does the paper's loss, unless ``init`` gives it the start and the
+preconditioner of a fit that runs to its minimum.
 """
 
 from dataclasses import dataclass, replace
@@ -70,7 +71,8 @@ def pose(workspace: Workspace, recipe: Recipe) -> Problem:
     epsilon = recipe.ridge / workspace.n_rows if recipe.regresses(target) else EPSILON
     # A threshold flattens the similar pairs' cost, until they spread out to where it is steeper.
     stiffness = max(0.1, 2 * float(expit(-recipe.threshold)))
-    grouped = recipe.has_minimum and workspace.curvature is not None
+    tight = recipe.regresses(target) and not recipe.threshold  # as the classes are near a minimum
+    grouped = (recipe.has_minimum or tight) and workspace.curvature is not None
     return Problem(
         space.data_term(target.loss(recipe.threshold, workspace.blocks)),
         partial(space.preconditioner, epsilon=epsilon),
@@ -120,7 +122,7 @@ def _can_place(workspace: Workspace, recipe: Recipe) -> bool:
     """Whether the classes may shrink to points, and the rows are enough for that to save time."""
     few_classes = workspace.target.natural_size < MAX_DIRECTIONS
     exact = workspace.space.is_dual and not recipe.threshold
-    return exact and few_classes and workspace.n_rows > _FEW_ROWS
+    return recipe.has_minimum and exact and few_classes and workspace.n_rows > _FEW_ROWS
 
 
 def _lowest_start(

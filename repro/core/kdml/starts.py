@@ -62,7 +62,8 @@ def start_near_minimum(
 
 def _shrunk(problem: Problem, functions: Functions) -> Functions:
     """Halved for as long as that takes more off the penalty than the loss is likely to grow by."""
-    assert problem.regularizer is not None
+    if problem.regularizer is None:
+        return functions
     gram, penalty, scale = problem.gram(functions), problem.regularizer.penalty, 1.0
     while problem.alpha * (penalty(gram * scale**2)[0] - penalty(gram * scale**2 / 4)[0]) > 0.1:
         scale /= 2

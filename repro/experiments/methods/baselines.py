@@ -92,9 +92,6 @@ class _Row:
             axes["n_components"] = _ladder(rungs, available["n_components"], 1)
         if self.takes("init"):
             axes |= init_axis()
-            if not profile.exhaustive:
-                most = self.fixed(profile)["max_iter"]
-                axes["max_iter"] = Axis(sorted({-(-most // 2**i) for i in range(4)}), False, most)
         free = [] if self.once and profile.sized else list(self.own)[:1]
         return {name: replace(axis, once=name not in free) for name, axis in axes.items()}
 
@@ -249,8 +246,7 @@ def _method(name: str, row: _Row) -> BaselineMethod:
         return sum(row.costs(shape, row.expected(shape, settings)))
 
     arguments = name, row.estimator, row.axes, seconds, row.fixed, forced_by_cost
-    # A regression's ridge is the damping, and it has little way left to go.
-    near = {"damping": 3.16e-5, "max_iter": 1} if row.takes("init") else {}
+    near = {"damping": 1e-4} if row.estimator is LDML else {}  # which is its regression's ridge
     slow = name not in ("GMML", "LDA", "PCCA")
     return BaselineMethod(*arguments, revision=2, slow=slow, from_regression=near, row=row)
 

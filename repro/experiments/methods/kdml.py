@@ -105,6 +105,10 @@ def kdml_method(name: str, regularizer: str | None, representation: str = "rtr")
         fixed,
         revision=4,
         runner_up=not fourier,  # whose features take minutes to make
+        # A penalty with no minimum soon undoes that start, unless it is weak.
+        from_regression={"alpha": alpha_axis(PENALTIES[regularizer]).values[0]}
+        if regularizer
+        else {},
         regularizer=regularizer,
         representation=representation,
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from repro.core.features.kernels import Kernel, Matrix, dense, resolve_kernel
 from repro.core.kdml.recipe import INITS
-from repro.core.search import Axis, Settings, Trial, climb, decades, rounded
+from repro.core.search import Axis, Settings, Trial, best_settings, climb, decades, rounded
 from repro.experiments.profiles import Profile
 
 FLOPS = 7e10  # of the reference core, on which costs are stated
@@ -78,8 +78,7 @@ class Method:
     def search(self, axes: dict[str, Axis], score: Callable[[Settings], float]) -> None:
         """Call ``score`` on settings, from each axis's ``first`` value on.
 
-        Each start has its own best settings, so each has its own climb. From principal directions
-        that takes many times as long, and is given up if its first trial is behind.
+        Each start has its own best settings, so both are tried, and the climb keeps to the better.
         """
         if tuple(axes.get("init", Axis(())).values) != INITS:
             climb(axes, score, SLACK)
@@ -87,10 +86,13 @@ class Method:
         regression, principal = (axes | {"init": Axis([init])} for init in INITS)
         for name in self.from_regression.keys() & axes.keys():
             regression[name] = axes[name].near(self.from_regression[name])
-        level = max(value for _, value in climb(regression, score, SLACK))
-        first = {name: axis.first for name, axis in principal.items()}
-        if (value := score(first)) >= level - SLACK:
-            climb(principal, lambda at: value if at == first else score(at), SLACK)
+        firsts = [
+            {name: axis.first for name, axis in own.items()} for own in (regression, principal)
+        ]
+        trials = [(first, score(first)) for first in firsts]
+        best = firsts.index(best_settings(trials, SLACK))
+        first, value = trials[best]
+        climb((regression, principal)[best], lambda at: value if at == first else score(at), SLACK)
 
     def search_seconds(self, shape: Shape, settings: Settings, fits: int, kernels: int) -> float:
         """Of a search's fits, which have this many kernels between them."""

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 
 from repro.core.kdml.recipe import INITS
+from repro.core.search import Trial
 from repro.experiments.engine.jobs import Outcome
 from repro.experiments.profiles import Context
 from repro.experiments.render.tables import Line, datasets_of, write_table
 from repro.experiments.studies.retrieval import trials_of
 
 _NOTES = (
-    "These rows have no minimum, so they end near where they start. Each cell has the best "
+    "These rows have no minimum, so they end near where they start. Each cell has the "
     "validation precision on the first split: from a regression onto the classes / from principal "
     "directions. Table 2's CSV has the start that was chosen.",
-    "The regression has a whole search. Principal directions have one trial at the search's first "
-    "settings, and a search of their own only if that is not behind.",
+    "Each start has one trial, and only the better goes on to a search. So that the two compare, "
+    "these are the first trials, at one width and K, and each at its best number of iterations.",
 )
 
 
@@ -21,11 +22,17 @@ def lines_of(outcomes: Sequence[Outcome]) -> list[Line]:
     lines = []
     for outcome in (each for each in outcomes if not each.split and not each.error):
         trials = trials_of(outcome.results)
-        scores = {init: [score for at, score in trials if at.get("init") == init] for init in INITS}
+        scores = {init: _first_run(trials, init) for init in INITS}
         if all(scores.values()):
             names = {"method": outcome.method, "dataset": outcome.dataset.title}
             lines.append(names | {init: max(own) for init, own in scores.items()})
     return lines
+
+
+def _first_run(trials: Sequence[Trial], init: str) -> list[float]:
+    """The scores at each stop of the first fit from this start."""
+    own = [(at | {"max_iter": None}, score) for at, score in trials if at.get("init") == init]
+    return [score for at, score in own if at == own[0][0]]
 
 
 def write(context: Context, outcomes: Sequence[Outcome]) -> bool:

@@ -33,6 +33,7 @@ PORTABLE = {
     "evaluations": Guard(+1, 0.15, 2),
     "× fewer evaluations": Guard(-1, 0.15, 0),
     "% above": Guard(+1, 0, 0.5),  # an optimum
+    "points of precision": Guard(+1, 0, 0.3),  # between two fits of one problem
 }
 # These come from one round, so they get the allowance of the noisiest ratio, and a second.
 _ONE_ROUND = SLOWDOWN * (1 + MAX_NOISE) - 1

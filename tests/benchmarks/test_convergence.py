@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from repro import KDML
-from repro.core.kdml import fit
+from repro.core.kdml import fit, recipe
 from repro.core.kdml.paths import outwards
 from repro.core.kdml.recipe import Recipe
 from repro.core.kdml.workspace import Basis
@@ -18,7 +18,8 @@ from repro.core.regularizers import REGULARIZERS
 from repro.core.solvers.problem import solve_lbfgs
 from repro.core.targets import classes
 from repro.experiments.methods.method import median_kernel
-from repro.experiments.studies.retrieval import load_parts
+from repro.experiments.methods.shared_fits import SharedFits
+from repro.experiments.studies.retrieval import GALLERIES, load_parts
 from repro.ops._threads import blas_threads
 from tests.benchmarks.datasets import dataset_named, title_of
 from tests.benchmarks.ratios import timed
@@ -77,6 +78,27 @@ def test_a_cold_fit(record, name):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("name", DATASETS)
+def test_the_precision_of_a_converged_row(record, monkeypatch, name):
+    """Against 300 iterations from the plain regression, on a sample with whole classes."""
+    parts = load_parts(dataset_named(name), 0, {"rows": [3000, 3000]})
+
+    def scores(regularizer, **more):
+        settings = {"alpha": ALPHAS[regularizer] / 10, "n_components": 100, "max_iter": 300}
+        with blas_threads(1):
+            embedded = SharedFits(*parts[:3], "rtr").embed(
+                REGULARIZERS[regularizer], settings | more
+            )
+        return np.array([parts.scores(embedded)[key] for key, _ in GALLERIES.values()])
+
+    found = {regularizer: scores(regularizer) for regularizer in ALPHAS}
+    monkeypatch.setattr(recipe, "_can_place", lambda *_: False)
+    gap = max(np.abs(scores(each, tol=0) - own).max() for each, own in found.items())
+    job = f"The worst of four rows on {title_of(name)}, in either gallery"
+    record(job, "from a fit run on to the end", gap, at_most=0.3, unit="points of precision")
+
+
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "regularizer"), [*((name, "vnd") for name in DATASETS), ("birds", "shn")]
 )
@@ -84,10 +106,10 @@ def test_a_path_of_nine_weights(record, name, regularizer):
     """The path starts in its middle, so its first fit is the cold one."""
     X, y, _ = training_rows(name)
     fitter, basis = fit.Fitter(X, classes.Classes(y), None), Basis(median_kernel(X))
-    recipe = Recipe(REGULARIZERS[regularizer], None, SIZE, threshold=0.0, max_iter=300)
+    first = Recipe(REGULARIZERS[regularizer], None, SIZE, threshold=0.0, max_iter=300)
 
     def solve(alpha):
-        return fitter.fit(basis, replace(recipe, alpha=alpha)).solution.converged
+        return fitter.fit(basis, replace(first, alpha=alpha)).solution.converged
 
     alphas = outwards((ALPHAS[regularizer] * np.logspace(-2, 2, 9)).tolist())
     with blas_threads(1):

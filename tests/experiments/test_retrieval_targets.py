@@ -276,8 +276,8 @@ def test_a_row_without_a_minimum_is_scored_along_one_run():
         assert score == pytest.approx(parts.precision(embed(fixed | settings)), abs=1e-4)
 
 
-@pytest.mark.parametrize("better", INITS)
-def test_both_starts_are_tried_and_the_better_is_searched(better):
+@pytest.mark.parametrize(("better", "climbed"), [("regression", [2, 3, 4]), ("principal", [3, 4])])
+def test_both_starts_are_tried_and_the_better_is_searched(better, climbed):
     axes, tried = {"alpha": Axis([1, 2, 3, 4], False, 2)} | init_axis(), []
 
     def score(at):
@@ -285,9 +285,7 @@ def test_both_starts_are_tried_and_the_better_is_searched(better):
         return -abs(at["alpha"] - 3) + 5 * (at["init"] == better)
 
     METHODS["KDML-DPP"].search(axes, score)
-    assert tried[:2] == [("regression", 1), ("principal", 2)]
-    assert sorted(alpha for init, alpha in tried if init == better) == [1, 2, 3, 4]
-    assert len(tried) == 5
+    assert tried == [("regression", 1), ("principal", 2), *((better, each) for each in climbed)]
 
 
 def test_a_fit_does_not_depend_on_those_whose_matrices_it_shares():

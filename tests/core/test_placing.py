@@ -68,3 +68,10 @@ def test_the_change_of_a_metric_ignores_turns_and_scale():
     expected = np.linalg.norm(first / np.linalg.norm(first) - second / np.linalg.norm(second))
     turn = 3 * np.linalg.qr(rng.standard_normal((3, 3)))[0]
     assert metric_change(before, after @ turn) == pytest.approx(expected)
+
+
+def test_dpp_from_a_regression_has_no_spare_functions_to_stall_it():
+    fits = SharedFits(*related_classes()[:3], "rtr")
+    settings = {"alpha": 1e-10, "n_components": 40, "init": "regression", "max_iter": 10, "tol": 0}
+    solution = fits.fit(REGULARIZERS["dpp"], settings).solution
+    assert (solution.n_iter, solution.functions.shape[2]) == (10, 29)

@@ -89,6 +89,9 @@ def prepare(
     """The whole problem and its start, unless one is given."""
     problem, target, regularizer = pose(workspace, recipe), workspace.target, recipe.regularizer
     size, apart = recipe.size, 2 * recipe.threshold or _APART
+    if problem.adaptive and regularizer and regularizer.needs_full_rank and not recipe.has_minimum:
+        # Spare functions would shrink below rounding, where the barrier stops the solver short.
+        size = min(size, target.natural_size)
     if problem.adaptive and _can_place(workspace, recipe):
         start = _lowest_start(workspace, problem, size, start)
     elif start is None and problem.adaptive:

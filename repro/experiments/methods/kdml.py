@@ -103,7 +103,7 @@ def kdml_method(name: str, regularizer: str | None, representation: str = "rtr")
         axes,
         seconds,
         fixed,
-        revision=4,
+        revision=5 if regularizer in ("dpp", "bounded dpp") else 4,
         runner_up=not fourier,  # whose features take minutes to make
         # A penalty with no minimum soon undoes that start, unless it is weak.
         from_regression={"alpha": alpha_axis(PENALTIES[regularizer]).values[0]}

@@ -68,7 +68,7 @@ _LABELS = {
 _ROW = METHODS["KDML-VND-RTR"]
 _PENALTY = PENALTIES["vnd"]
 _QUERIES = 2000
-_BESIDE: dict[str, Any] = {"textcoords": "offset points", "fontsize": 7}
+_BESIDE: dict[str, Any] = {"textcoords": "offset points", "fontsize": 7, "ha": "right"}
 
 
 class _Fits:
@@ -245,7 +245,10 @@ def _plot(context: Context, titles: list[str], lines: list[Line]) -> None:
                     panel.plot(*np.transpose(_frontier(points)), label=_LABELS[name], **curve.look)
                 for line in own:
                     at, color = (line["seconds"], line["mean"]), curve.look["color"]
-                    panel.annotate(f"{line['size']:,}", at, (4, -8), color=color, **_BESIDE)
+                    panel.annotate(f"{line['size']:,}", at, (-2, 4), color=color, **_BESIDE)
+            for level in [line["euclidean"] for line in lines if line["dataset"] == title][:1]:
+                panel.axhline(level, linestyle="--", color="#555555", label="Euclidean distance")
+            panel.margins(0.08)
             panel.set(title=title, xscale="log", xlabel="seconds to fit")
             panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
             panel.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())

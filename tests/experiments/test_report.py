@@ -64,7 +64,7 @@ def test_it_opens_with_findings_says_what_is_missing_and_repeats_no_note(made):
     assert page.count("what the start is worth") == 1
     assert "(verdicts.md)" in page
     assert "95% interval" not in page
-    assert "long tail: KRR, 1 of the 2 splits" in page
+    assert "long tail: KDML-DPP, KDML-Angle, KRR, 1 of the 2 splits" in page
     assert "`make table5`: everything" in page
     notes = [line for line in page.splitlines() if line.startswith("- ")]
     assert len(notes) == len(set(notes))

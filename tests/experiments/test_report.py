@@ -53,8 +53,8 @@ def test_the_committed_records_give_the_committed_verdicts(tmp_path):
     for name in "coverage.csv", "verdicts.csv":
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name), pd.read_csv(committed / name))
     table = pd.read_csv(tmp_path / "table2.csv").query("published_dataset == 'MIMIC-III'")
-    rising = {"ITML", "DML-Eig", "Seraph", "Tsang", "LDA"}
-    assert set(table["method"][table["lower_bound"]]) - {"GMML", "Jain"} == rising
+    rising = {"ITML", "DML-Eig", "Seraph", "GMML", "Tsang", "LDA"}
+    assert set(table["method"][table["lower_bound"]]) == rising
 
 
 def test_it_opens_with_findings_says_what_is_missing_and_repeats_no_note(made):

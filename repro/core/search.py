@@ -53,6 +53,10 @@ class Axis:
         return sorted({*self.values, *(max(1, round(x)) if whole else rounded(x) for x in beyond)})
 
 
+def first_settings(axes: dict[str, Axis]) -> Settings:
+    return {name: axis.first for name, axis in axes.items()}
+
+
 def decades(first: float, last: float, step: float = 1) -> Axis:
     return Axis([rounded(10**power) for power in np.arange(first, last + step / 2, step)])
 
@@ -77,7 +81,7 @@ def climb(
             trials.append((settings, score(settings)))
         return next(value for tried, value in trials if tried == settings)
 
-    best, names = {name: axis.first for name, axis in axes.items()}, list(axes)
+    best, names = first_settings(axes), list(axes)
     scored(best)
     pending = list(names)
     while pending:

@@ -31,13 +31,15 @@ class Profile:
     longest_run: int  # for KDML without a minimum, whose iterations are searched
     exhaustive: bool = False  # the paper's whole grids, in place of a climb
     sized: bool = False  # K is searched
+    economical: bool = False  # it takes the shortcuts of methods/economies.py
 
 
+_FULL_SIZES = (25, 50, 100, 200, 300, 500)
 _PAPER_SIZES = (50, 100, 200, 300, 400, 500)
 PROFILES = {
     "quick": Profile("quick", 2, 1500, 2000, 4, 1, 50, (5, 10, 20, 50, 100), 8192, 30, 45),
     "full": Profile(
-        "full", 5, None, None, 4, 1, 200, (25, 50, 100, 200, 300, 500), 20_480, 40, 256, sized=True
+        "full", 5, None, None, 4, 1, 200, _FULL_SIZES, 20_480, 40, 256, sized=True, economical=True
     ),
     "paper": Profile(
         "paper", 5, None, None, 5, 5, 200, _PAPER_SIZES, 4096, 200, 181, exhaustive=True, sized=True

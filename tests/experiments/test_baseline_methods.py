@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import csr_matrix
 from scipy.spatial.distance import cdist
 
-from repro.core.search import climb
+from repro.core.search import climb, first_settings
 from repro.experiments.methods.baselines import BASELINE_METHODS
 from repro.experiments.methods.method import SLACK, Method, Shape
 from repro.experiments.methods.registry import METHODS
@@ -36,7 +36,7 @@ def test_a_search_has_at_least_kdmls_axes_in_the_same_steps(method):
 @pytest.mark.parametrize("form", [np.asarray, csr_matrix])
 def test_shared_work_gives_the_estimators_own_fit(method, form):
     (X, y), profile = blobs(24, 30 if form is csr_matrix else 4), PROFILES["quick"]
-    first = {name: axis.first for name, axis in method.axes(profile, SHAPE).items()}
+    first = first_settings(method.axes(profile, SHAPE))
     settings, rows = method.fixed(profile) | first | {"n_components": 3}, (form(X), y, form(X + 1))
     settings |= {"max_iter": 3, "tol": 0} if "max_iter" in settings else {}
     embed = method.embedder(*rows)

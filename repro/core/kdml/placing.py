@@ -7,11 +7,11 @@ next to nothing.
 """
 
 import numpy as np
-from scipy.sparse import csr_matrix
 from scipy.special import expit
 
 from repro.core.kdml.workspace import USUAL_SHIFT, Workspace
 from repro.core.solvers.lbfgs import Functions, Objective, lbfgs
+from repro.core.solvers.preconditioners import indicators
 from repro.core.solvers.problem import Problem
 
 _REFINEMENTS = 2
@@ -24,7 +24,7 @@ def placed(workspace: Workspace, problem: Problem, regressions: Functions, size:
     assert problem.adaptive is not None
     (groups, stiffness), values = workspace.curvature, workspace.space.values
     sizes, pull = np.bincount(groups), stiffness[groups, None].astype(regressions.dtype)
-    averages = csr_matrix((1 / sizes[groups], (groups, np.arange(len(groups)))), dtype=pull.dtype)
+    averages = indicators(groups, (1 / sizes)[groups].astype(pull.dtype))
 
     def spread(functions: Functions) -> np.ndarray:
         return values(functions) - (averages @ values(functions))[groups]

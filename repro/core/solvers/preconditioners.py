@@ -20,7 +20,7 @@ from repro.ops._products import matmul
 _SLACK = 0.003  # δ
 
 
-def _indicators(groups: np.ndarray, values: np.ndarray) -> csr_matrix:
+def indicators(groups: np.ndarray, values: np.ndarray) -> csr_matrix:
     """A row for each group, with the values of its members."""
     return csr_matrix((values, (groups, np.arange(len(groups)))))
 
@@ -46,8 +46,8 @@ class GroupedDual:
             w[groups, None].astype(dtype),
             (shift / w)[groups].astype(dtype),
         )
-        self._sums = _indicators(groups, (1 / lengths)[groups].astype(dtype))  # U'
-        self._spread = _indicators(groups, (1 / lengths / w)[groups].astype(dtype)).T.tocsr()
+        self._sums = indicators(groups, (1 / lengths)[groups].astype(dtype))  # U'
+        self._spread = indicators(groups, (1 / lengths / w)[groups].astype(dtype)).T.tocsr()
         self._lifted = gram.solve(self._spread.toarray(), self._ridges)  # B(U)
         self._shifts, self._share = (shift / w)[:, None].astype(dtype), slack / w
         self._w, self._norms = w, self._shifts * (self._sums @ self._lifted)
@@ -79,7 +79,7 @@ def grouped_rows(
     parts, dtype = np.split(groups, np.cumsum([len(chunk) for chunk in chunks])), chunks[0].dtype
     means = np.zeros((len(sizes), chunks[0].shape[1]), dtype)
     for chunk, own in zip(chunks, parts, strict=False):
-        means[: own.max() + 1] += _indicators(own, (1 / sizes)[own].astype(dtype)) @ chunk
+        means[: own.max() + 1] += indicators(own, (1 / sizes)[own].astype(dtype)) @ chunk
     slack, center = _SLACK / len(groups), (sizes / len(groups)).astype(dtype) @ means
     within = np.sqrt(stiffness[present, None] + slack).astype(dtype)
 

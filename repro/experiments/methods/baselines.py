@@ -50,6 +50,7 @@ class _Row:
     steps: int | None = None  # about how many it takes to converge; None if it runs to max_iter
     tol: float | None = None  # for a solver that has a minimum to run to
     once: bool = False  # on all directions and pairs a fit takes minutes, so one search must do
+    slow: bool = True  # as Method has it
 
     @property
     def kernel(self) -> bool:
@@ -232,12 +233,12 @@ _ROWS = {
     "Seraph": _Row(
         Seraph, {"alpha": _around(-5), "entropy_weight": _around(2)}, _pair_step, 60, 0.001
     ),
-    "GMML": _Row(GMML, {"t": _T, "alpha": _around(-2)}, _closed_form(30), 1),
+    "GMML": _Row(GMML, {"t": _T, "alpha": _around(-2)}, _closed_form(30), 1, slow=False),
     "Tsang": _Row(Tsang, {"pull": _around(-1), "C": _around(6)}, _dual_step, 120, 0.01, once=True),
     "MKDML": _Row(MKDML, {"damping": _around(-2.5), "push": _around(-0.5)}, _row_step),
     "Jain": _Row(Jain, {"slack_weight": _around(0)}, _triangular_step, 45, 0.01, once=True),
-    "PCCA": _Row(PCCA, {"damping": _around(-3.5)}, _all_pairs_step),
-    "LDA": _Row(LDA, {"alpha": _around(-1)}, _closed_form(2), 1),
+    "PCCA": _Row(PCCA, {"damping": _around(-3.5)}, _all_pairs_step, slow=False),
+    "LDA": _Row(LDA, {"alpha": _around(-1)}, _closed_form(2), 1, slow=False),
 }
 
 
@@ -247,8 +248,7 @@ def _method(name: str, row: _Row) -> BaselineMethod:
 
     arguments = name, row.estimator, row.axes, seconds, row.fixed, forced_by_cost
     near = {"damping": 1e-4} if row.estimator is LDML else {}  # which is its regression's ridge
-    slow = name not in ("GMML", "LDA", "PCCA")
-    return BaselineMethod(*arguments, revision=2, slow=slow, from_regression=near, row=row)
+    return BaselineMethod(*arguments, revision=2, slow=row.slow, from_regression=near, row=row)
 
 
 BASELINE_METHODS = [_method(name, row) for name, row in _ROWS.items()]

@@ -11,15 +11,19 @@ from repro.experiments.methods.method import Method
 from repro.experiments.profiles import Profile
 
 SLOW_SPLITS = {"cars": 1, "birds": 3}
+SWEEP_SPLITS = 3  # the fewest that give a verdict on K
 
 
 def split_count(profile: Profile, dataset: Dataset, method: Method) -> int:
-    fewer = profile.name == "full" and method.slow
-    return (
-        min(profile.splits, SLOW_SPLITS.get(dataset.name, profile.splits))
-        if fewer
-        else profile.splits
-    )
+    if profile.economical and method.slow:
+        return min(profile.splits, SLOW_SPLITS.get(dataset.name, profile.splits))
+    return profile.splits
+
+
+def for_sweeps(profile: Profile) -> Profile:
+    """For a target that fits every value of a setting on each split."""
+    fewer = min(profile.splits, SWEEP_SPLITS)
+    return replace(profile, splits=fewer) if profile.economical else profile
 
 
 def with_first_guesses(
@@ -29,9 +33,7 @@ def with_first_guesses(
 
     A ladder whose guess is "all" has only its last rung.
     """
-    guesses = (
-        _guesses().get(dataset.name, {}).get(method.name, {}) if profile.name == "full" else {}
-    )
+    guesses = _guesses().get(dataset.name, {}).get(method.name, {}) if profile.economical else {}
     return axes | {
         name: replace(axes[name], values=axes[name].values[-1:], start=None)
         if guess == "all"

@@ -8,7 +8,16 @@ import numpy as np
 
 from repro.core.features.kernels import Kernel, Matrix, dense, resolve_kernel
 from repro.core.kdml.recipe import INITS
-from repro.core.search import Axis, Settings, Trial, best_settings, climb, decades, rounded
+from repro.core.search import (
+    Axis,
+    Settings,
+    Trial,
+    best_settings,
+    climb,
+    decades,
+    first_settings,
+    rounded,
+)
 from repro.experiments.profiles import Profile
 
 FLOPS = 7e10  # of the reference core, on which costs are stated
@@ -86,9 +95,7 @@ class Method:
         regression, principal = (axes | {"init": Axis([init])} for init in INITS)
         for name in self.from_regression.keys() & axes.keys():
             regression[name] = axes[name].near(self.from_regression[name])
-        firsts = [
-            {name: axis.first for name, axis in own.items()} for own in (regression, principal)
-        ]
+        firsts = [first_settings(regression), first_settings(principal)]
         trials = [(first, score(first)) for first in firsts]
         best = firsts.index(best_settings(trials, SLACK))
         first, value = trials[best]

@@ -19,6 +19,7 @@ from repro.experiments.methods.method import SLACK, Embedded, Score, median_kern
 
 TOLERANCE = 1e-4
 SETTLED = 0.02  # the share of itself that the metric may move by, in the last half of a fit
+_UNSETTLED = 4  # iterations, before which a metric has no past to be compared with
 _FIRST_STOP = 4
 _KEPT_ROWS = 10_000  # up to here a search keeps the matrices of a width and both its neighbours
 _recent = threading.local()
@@ -39,7 +40,7 @@ class Settling:
         self._iteration += 1
         if self._iteration.bit_count() == 1:
             self._earlier.append(functions)
-        if self._iteration < _FIRST_STOP or metric_change(self._earlier[0], functions) > SETTLED:
+        if self._iteration < _UNSETTLED or metric_change(self._earlier[0], functions) > SETTLED:
             return False
         return None
 
@@ -62,12 +63,13 @@ class SharedFits:
         self._median, self._representation, self._n_rows = median_kernel(X), representation, len(y)
 
     def fit(
-        self, penalty: Regularizer | None, settings: Settings, callback: Callback | None = None
+        self, penalty: Regularizer | None, settings: Settings, stopping: Callback | None = None
     ) -> Fit:
+        """To its minimum if it has one, and else until ``stopping`` or ``max_iter`` says."""
         kernel = Kernel("rbf", settings["gamma"]) if "gamma" in settings else self._median
         basis = Basis(kernel, self._representation, settings.get("n_features", 0))
         recipe = paper_recipe(penalty, settings, self._n_rows)
-        return self.fitter.fit(basis, recipe, None, Settling() if recipe.has_minimum else callback)
+        return self.fitter.fit(basis, recipe, None, Settling() if recipe.has_minimum else stopping)
 
     def embedded(self, fit: Fit) -> Embedded:
         """Of the latest fit."""
@@ -110,6 +112,10 @@ def recent_fits(X: Matrix, y: np.ndarray, queries: Matrix, representation: str) 
         _recent.key, _recent.fits = key, SharedFits(X, y, queries, representation)
     _recent.fits.fitter.forget_minima()
     return _recent.fits
+
+
+def forget_recent_fits() -> None:
+    vars(_recent).clear()
 
 
 def paper_recipe(penalty: Regularizer | None, settings: Settings, n_rows: int) -> Recipe:

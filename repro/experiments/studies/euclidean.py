@@ -1,7 +1,6 @@
 """Euclidean distance has no settings, so it shows how far our data and protocol are the paper's."""
 
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,26 +22,36 @@ from repro.experiments.render.tables import (
 )
 
 DEPTHS = (1, 5, 10, 20)
-SCALINGS = ("unit length", "as extracted", "centred, then unit length", "columns standardised")
 _TITLE = "Euclidean distance under other readings of the paper"
 
 
-def scaled(dataset: Dataset, scaling: str, train: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
-    assert isinstance(dataset.features, Numbers)
-    numbers = Numbers(dataset.features.X.astype(np.float32), "none")
-    if scaling == "columns standardised":
-        numbers = replace(numbers, scaling="columns")
-    parts = list(numbers.split(train, test))
-    if scaling.startswith("centred"):
-        parts = [each - parts[0].mean(axis=0) for each in parts]
-    return list(map(unit_rows, parts)) if scaling.endswith("unit length") else parts
+class Scaling(NamedTuple):
+    columns: bool = False  # standardised
+    centred: bool = False
+    unit: bool = False
+
+    def split(self, dataset: Dataset, train: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
+        assert isinstance(dataset.features, Numbers)
+        X = dataset.features.X.astype(np.float32)
+        parts = list(Numbers(X, "columns" if self.columns else "none").split(train, test))
+        if self.centred:
+            parts = [each - parts[0].mean(axis=0) for each in parts]
+        return list(map(unit_rows, parts)) if self.unit else parts
+
+
+SCALINGS = {
+    "unit length": Scaling(unit=True),
+    "as extracted": Scaling(),
+    "centred, then unit length": Scaling(centred=True, unit=True),
+    "columns standardised": Scaling(columns=True),
+}
 
 
 @task("readings")
 def readings(dataset: Dataset, split: int, method: str, settings: dict[str, Any]) -> Result:
     """For each gallery, the test rows' precision at each depth."""
     train, test = split_rows(dataset, split)
-    X, queries = scaled(dataset, settings["scaling"], train, test)
+    X, queries = SCALINGS[settings["scaling"]].split(dataset, train, test)
     truth, deepest = dataset.y[test, None], min(DEPTHS[-1], len(train), len(test) - 1)
     far, found = nearest(queries, X, deepest, n_jobs=1)
     apart, among = nearest(queries, None, deepest, n_jobs=1)

@@ -9,7 +9,7 @@ import numpy as np
 from repro.core.features.kernels import Matrix
 from repro.core.metrics import precision_per_query
 from repro.core.sampling import fold
-from repro.core.search import Axis, Settings, Trial, best_settings, grid, runner_up
+from repro.core.search import Axis, Settings, Trial, best_settings, first_settings, grid, runner_up
 from repro.datasets.dataset import Dataset
 from repro.datasets.splits import column_counts, generator, same_rows, split_rows
 from repro.experiments.engine.jobs import Job, Outcome, Result, Start, Study, Task, pack, task
@@ -149,7 +149,7 @@ class _Tuning:
         self.profile, self.dataset, self.shape, self.method = profile, dataset, shape, method
         self.fixed = method.fixed(profile)
         self.axes = with_first_guesses(profile, dataset, method, method.axes(profile, shape))
-        self.first = {name: axis.first for name, axis in self.axes.items()}
+        self.first = first_settings(self.axes)
 
     def study(self, split: int) -> Study:
         typical = self._final(split, self.first)
@@ -273,7 +273,7 @@ def protocol_notes(profile: Profile, outcomes: Sequence[Outcome]) -> list[str]:
             "which were chosen on rows that a later random split may test."
         )
     shown = {each.method for each in outcomes if each.dataset.name in SLOW_SPLITS}
-    if profile.name == "full" and shown:
+    if profile.economical and shown:
         slow = [name for name, method in ROWS.items() if method.slow and name in shown]
         notes.append(
             "To save time, the first split's search begins at what validation rows chose in an "

@@ -1,7 +1,6 @@
 """Table 3: how many functions each method needs, and precision against that number."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from repro.core.search import Settings, Trial
 from repro.datasets.dataset import Dataset
 from repro.experiments.engine.jobs import Outcome, Result, Study, task
+from repro.experiments.methods.economies import SWEEP_SPLITS, for_sweeps
 from repro.experiments.methods.kdml import KDML_METHODS
 from repro.experiments.methods.method import Embedded
 from repro.experiments.profiles import Context, Profile
@@ -32,7 +32,6 @@ from repro.experiments.studies.retrieval import (
 )
 
 MARGIN = 0.5  # points of precision
-_FULL_SPLITS = 3  # the fewest that give a verdict
 _METHODS = {method.name: method for method in KDML_METHODS}
 _PICTURES = {
     "training": ("table3_precision", "from the other training rows"),
@@ -69,9 +68,7 @@ def by_size(dataset: Dataset, split: int, method: str, settings: dict[str, Any])
 
 
 def plan(context: Context) -> list[Study]:
-    profile = context.profile
-    if profile.name == "full":
-        profile = replace(profile, splits=min(profile.splits, _FULL_SPLITS))
+    profile = for_sweeps(context.profile)
     studies = tuned_studies(profile, context.datasets("retrieval"), KDML_METHODS)
     return [_with_sizes(study, profile) for study in studies]
 
@@ -168,7 +165,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         "2. A poor method can need few functions: table3_precision.png shows the levels. The paper "
         "gives the K that it chose.",
         *["K goes only as high as Table 2's search took it."] * profile.sized,
-        *[f"To save time, it has only the first {_FULL_SPLITS} splits."] * (profile.name == "full"),
+        *[f"To save time, it has only the first {SWEEP_SPLITS} splits."] * profile.economical,
         *grid_end_notes("In some split the least K was taken, so fewer might do", taking(0)),
         *grid_end_notes("In some split the largest K was taken, so more might help", taking(-1)),
         *protocol_notes(profile, outcomes),

@@ -18,6 +18,7 @@ from repro.experiments.engine.executors import open_executor
 from repro.experiments.methods.method import SLACK, Embedded, Shape
 from repro.experiments.methods.plugins import is_plugin
 from repro.experiments.methods.registry import method_named
+from repro.experiments.methods.shared_fits import forget_recent_fits
 from repro.experiments.profiles import PROFILES
 from repro.files.training import TrainingRows
 from repro.models.fitting import fit_estimator
@@ -144,6 +145,7 @@ def run_method(name: str, splits: list[Split]) -> Outcome:
         _warm_up(splits[0].X.dtype)
         each = [run(name, split) for split in splits]
         embedding = leading(each[0].embedding) if run is _metric else each[0].embedding
+    forget_recent_fits()  # this may be the user's own process
     return replace(
         each[0],
         by_row=[outcome.by_row[0] for outcome in each],

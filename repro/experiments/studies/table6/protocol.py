@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
-from repro.core.search import Axis, Settings, decades
+from repro.core.search import Axis, Settings, decades, first_settings
 
 Candidate = tuple[str, Settings]  # a method, and the settings of its KSC
 
@@ -126,7 +126,7 @@ def space(method: str, stage: Effort, gamma: float = GAMMA) -> Settings:
 
 
 def first_weights(method: str) -> Settings:
-    return {name: axis.first for name, axis in axes(method).items()}
+    return first_settings(axes(method))
 
 
 def climbs(method: str, sizes: Sizes, gamma: float) -> list[tuple[Settings, list]]:

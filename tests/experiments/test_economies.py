@@ -1,0 +1,45 @@
+"""What `full` spares itself, and the other profiles do not."""
+
+import pytest
+
+from repro.datasets import tabular
+from repro.experiments.methods.economies import _guesses
+from repro.experiments.methods.method import Shape
+from repro.experiments.methods.registry import METHODS
+from repro.experiments.profiles import PROFILES, Context
+from repro.experiments.studies import figure1, retrieval, table3
+from tests.experiments.miniature import write_cars
+
+
+@pytest.fixture
+def cars(tmp_path):
+    return tabular.cars(write_cars(tmp_path) / "cars")
+
+
+@pytest.mark.parametrize(
+    ("profile", "method", "count"),
+    [("full", "ITML", 1), ("full", "PCCA", 5), ("full", "KDML", 5), ("paper", "ITML", 5)],
+)
+def test_only_the_slow_rows_of_full_have_fewer_splits(cars, profile, method, count):
+    assert len(retrieval.tuned_studies(PROFILES[profile], [cars], [METHODS[method]])) == count
+
+
+@pytest.mark.parametrize("target", [figure1, table3])
+@pytest.mark.parametrize(("profile", "count"), [("full", 3), ("paper", 5)])
+def test_sweeps_have_three_splits_under_full(tmp_path, target, profile, count):
+    studies = target.plan(Context(PROFILES[profile], write_cars(tmp_path), tmp_path / "out"))
+    assert {study.split for study in studies} == set(range(count))
+
+
+@pytest.mark.parametrize(("profile", "guessed"), [("full", True), ("quick", False)])
+def test_only_full_begins_at_an_earlier_choice(cars, profile, guessed):
+    study = retrieval.tuned_studies(PROFILES[profile], [cars], [METHODS["KDML-SHN"]])[0]
+    start = study.jobs[0].settings["start"]
+    assert (start | _guesses()["cars"]["KDML-SHN"] == start) == guessed
+
+
+def test_every_first_guess_is_of_a_searched_setting():
+    for guesses in _guesses().values():
+        for name, settings in guesses.items():
+            axes = METHODS[name].axes(PROFILES["full"], Shape(8000, 4096, 200, 4096))
+            assert settings.keys() <= axes.keys()

@@ -28,7 +28,7 @@ from repro.experiments.profiles import Profile
 _DIRECTIONS = (128, 256, 512, 1024, 2048)
 _PAIRS = (25_000, 100_000, 400_000, 1_600_000, 6_400_000)
 _UNSEARCHED_PAIRS = {"quick": 20_000, "paper": 400_000}
-_MKDML_ROWS = {"quick": 10_000, "full": 8200, "paper": 20_000}
+_MKDML_ROWS = {"quick": 10_000, "full": 10_000, "paper": 20_000}
 _ROUNDS = 3
 _PATIENCE = 300  # iterations, for a fit that runs to its minimum
 

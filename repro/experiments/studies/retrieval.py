@@ -277,7 +277,8 @@ def protocol_notes(profile: Profile, outcomes: Sequence[Outcome]) -> list[str]:
         slow = [name for name, method in ROWS.items() if method.slow and name in shown]
         notes.append(
             "To save time, the first split's search begins at what validation rows chose in an "
-            "earlier run, which on Cars and Birds had ResNet-50 features."
+            "earlier run, which on Cars and Birds had ResNet-50 features, or for Jain and Tsang on "
+            "Cars at their choice on Birds."
             + f" The slow rows ({', '.join(slow)}) have {SLOW_SPLITS['cars']} split on Cars and "
             f"{SLOW_SPLITS['birds']} on Birds, and verdicts compare them on those." * bool(slow)
         )

@@ -19,6 +19,8 @@ from repro.cli.main import cli
 from repro.cli.models.commands import METHODS as CHOICES
 from repro.cli.models.fit import build_learner
 from repro.core.relations import Relations
+from repro.core.search import first_settings
+from repro.experiments.methods import shared_fits
 from repro.experiments.methods.method import Shape
 from repro.experiments.methods.registry import METHODS, ROWS
 from repro.files.roles import Roles
@@ -26,8 +28,8 @@ from repro.files.training import read_training_rows
 from repro.models.methods import LEARNERS
 from repro.pages.compare import references
 from repro.pages.compare.learners import BASELINE, DEFAULT, fit_options, method_names
-from repro.pages.compare.scores import PROFILE, compare
-from repro.pages.compare.splits import make_splits
+from repro.pages.compare.scores import PROFILE, compare, run_method
+from repro.pages.compare.splits import Split, make_splits
 from repro.pages.comparison import render_page
 
 LABELS = ["<script>alert(1)</script>", r"$\frac$ & co", "猫"]
@@ -148,12 +150,23 @@ def test_the_references_predict_on_the_same_splits(comparison):
     assert found["Logistic regression"].scores[0] == twin.score(queries, truth)
 
 
+def test_a_method_that_fails_leaves_no_kernel_in_memory(comparison, monkeypatch):
+    def fail(*_):
+        assert vars(shared_fits._recent)
+        raise MemoryError
+
+    monkeypatch.setattr(Split, "scores", fail)
+    with pytest.raises(MemoryError):
+        run_method("KDML-SHN", comparison.splits[:1])
+    assert not vars(shared_fits._recent)
+
+
 @pytest.mark.parametrize("name", method_names()[1:])
 def test_fit_takes_the_options_of_every_method(name):
     settings = {}
     if method := METHODS.get(name):
         axes = method.axes(PROFILE, Shape(60, 4, 3, 4))
-        settings = method.fixed(PROFILE) | {key: axis.first for key, axis in axes.items()}
+        settings = method.fixed(PROFILE) | first_settings(axes)
     words = ["rows.csv", "-o", "m.npz", *fit_options(name, settings, np.eye(4))]
     given = cli.commands["fit"].make_context("fit", words).params
     estimator, _ = build_learner(given["method"], Roles(), False, given["settings"], 0, 1, True)

@@ -143,9 +143,11 @@ def run_method(name: str, splits: list[Split]) -> Outcome:
     # A search tries poor settings on purpose, so its warnings would only mislead.
     with blas_threads(1), threadpool_limits(1, "openmp"), warnings.catch_warnings(action="ignore"):
         _warm_up(splits[0].X.dtype)
-        each = [run(name, split) for split in splits]
+        try:
+            each = [run(name, split) for split in splits]
+        finally:
+            forget_recent_fits()  # this may be the user's own process
         embedding = leading(each[0].embedding) if run is _metric else each[0].embedding
-    forget_recent_fits()  # this may be the user's own process
     return replace(
         each[0],
         by_row=[outcome.by_row[0] for outcome in each],

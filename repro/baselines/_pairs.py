@@ -1,8 +1,8 @@
 """Samples of labelled pairs, and sums over pairs."""
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
+from repro.core.solvers.preconditioners import indicators
 from repro.ops._pairs.listed import pair_gradient
 from repro.ops._pairs.loss import count_pairs
 from repro.ops._pairs.margins import BAND
@@ -56,8 +56,7 @@ def mean_scatters(coordinates: np.ndarray, codes: np.ndarray) -> tuple[np.ndarra
     shares, roots = (
         each[codes].astype(coordinates.dtype) for each in (1 / sizes.clip(1), sizes**0.5)
     )
-    members = csr_matrix((shares, (codes, np.arange(n_rows))))
-    within = (coordinates - (members @ coordinates)[codes]) * roots[:, None]
+    within = (coordinates - (indicators(codes, shares) @ coordinates)[codes]) * roots[:, None]
     overall = coordinates - coordinates.mean(axis=0)
     similar, total = ((rows.T @ rows).astype(float) for rows in (within, overall))
     n_similar, n_dissimilar = count_pairs(codes)

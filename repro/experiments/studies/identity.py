@@ -88,7 +88,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
             line["method"],
             f"{line['multiple']:,}",
             f"{line['alpha']:.2g}",
-            "; ".join(f"{rounded(line[name]):,g}" for name in _SPECTRUM),
+            _spectrum_text(line),
             f"{line['precision']:.1f}" + "†" * (not line["converged"]),
             f"{line['among_test']:.1f}",
         ]
@@ -103,12 +103,19 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         "lifts the small ones, until it exceeds the size that the loss wants.",
         f"Profile: {context.profile.name}. Test precision@10 (%) on the first split alone, with "
         "Table 2's width and K, and α chosen again for each c on the validation rows. No c is "
-        "chosen for any other table. † did not converge.",
+        "chosen for any other table. An eigenvalue under 10⁻⁷ of the top one shows as 0. "
+        "† did not converge.",
         *map(dataset_note, datasets),
         *failure_notes(outcomes),
     ]
     title = "Pulling G towards c·I"
     return write_table(context.out, "identity", title, header, rows, notes, lines, labels=2)
+
+
+def _spectrum_text(line: Line) -> str:
+    """G is summed in single precision, so a value far below the top one is only rounding."""
+    values, noise = [line[name] for name in _SPECTRUM], 1e-7 * line["top_eigenvalue"]
+    return "; ".join(f"{rounded(value):,g}" if value > noise else "0" for value in values)
 
 
 def _plot(context: Context, titles: list[str], lines: list[Line]) -> None:

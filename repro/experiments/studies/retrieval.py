@@ -275,13 +275,16 @@ def protocol_notes(profile: Profile, outcomes: Sequence[Outcome]) -> list[str]:
     shown = {each.method for each in outcomes if each.dataset.name in SLOW_SPLITS}
     if profile.economical and shown:
         slow = [name for name, method in ROWS.items() if method.slow and name in shown]
-        notes.append(
+        guesses = (
             "To save time, the first split's search begins at what validation rows chose in an "
-            "earlier run, which on Cars and Birds had ResNet-50 features, or for Jain and Tsang on "
-            "Cars at their choice on Birds."
-            + f" The slow rows ({', '.join(slow)}) have {SLOW_SPLITS['cars']} split on Cars and "
-            f"{SLOW_SPLITS['birds']} on Birds, and verdicts compare them on those." * bool(slow)
+            "earlier run, which on Cars and Birds had ResNet-50 features."
         )
+        fewer = (
+            f" The slow rows ({', '.join(slow)}) have {SLOW_SPLITS['cars']} split on Cars and "
+            f"{SLOW_SPLITS['birds']} on Birds, and verdicts compare them on those. On Cars, Jain "
+            "and Tsang begin at their choices on Birds."
+        )
+        notes.append(guesses + fewer * bool(slow))
     return notes + data_notes(profile, outcomes)
 
 

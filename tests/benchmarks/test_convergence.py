@@ -25,7 +25,7 @@ from tests.benchmarks.datasets import dataset_named, title_of
 from tests.benchmarks.ratios import timed
 
 DATASETS = ("cars", "birds", "r52")
-ALPHAS = {"shn": 1e-7, "sfn": 1e-10, "vnd": 1e-8, "ldd": 1e-7}  # where Table 2's searches end
+ALPHAS = {"shn": 1e-8, "sfn": 1e-13, "vnd": 1e-9, "ldd": 1e-8}  # near Table 2's choices
 SIZE = 200
 
 
@@ -84,7 +84,7 @@ def test_the_precision_of_a_converged_row(record, monkeypatch, name):
     parts = load_parts(dataset_named(name), 0, {"rows": [3000, 3000]})
 
     def scores(regularizer, **more):
-        settings = {"alpha": ALPHAS[regularizer] / 10, "n_components": 100, "max_iter": 300}
+        settings = {"alpha": ALPHAS[regularizer], "n_components": 100, "max_iter": 300}
         with blas_threads(1):
             embedded = SharedFits(*parts[:3], "rtr").embed(
                 REGULARIZERS[regularizer], settings | more

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from repro import KDML
-from repro.core.kdml import fit, recipe
+from repro.core.kdml import fit, recipe, workspace
 from repro.core.kdml.paths import outwards
 from repro.core.kdml.recipe import Recipe
 from repro.core.kdml.workspace import Basis
@@ -80,7 +80,10 @@ def test_a_cold_fit(record, name):
 @pytest.mark.long
 @pytest.mark.parametrize("name", DATASETS)
 def test_the_precision_of_a_converged_row(record, monkeypatch, name):
-    """Against 300 iterations from the plain regression, on a sample with whole classes."""
+    """Against a far finer fit from the plain regression, on a sample with whole classes.
+
+    That one is in float64, since in float32 rounding can stall LDD near such a start.
+    """
     parts = load_parts(dataset_named(name), 0, {"rows": [3000, 3000]})
 
     def scores(regularizer, **more):
@@ -93,9 +96,11 @@ def test_the_precision_of_a_converged_row(record, monkeypatch, name):
 
     found = {regularizer: scores(regularizer) for regularizer in ALPHAS}
     monkeypatch.setattr(recipe, "_can_place", lambda *_: False)
-    gap = max(np.abs(scores(each, tol=0) - own).max() for each, own in found.items())
-    job = f"The worst of four rows on {title_of(name)}, in either gallery"
-    record(job, "from a fit run on to the end", gap, at_most=0.3, unit="points of precision")
+    monkeypatch.setattr(workspace, "working_dtype", lambda _: "float64")
+    job = f"From a fit run on to the end on {title_of(name)}, in the worse gallery"
+    for regularizer, own in found.items():
+        gap = np.abs(scores(regularizer, tol=3e-6) - own).max()
+        record(job, regularizer.upper(), gap, at_most=0.3, unit="points of precision")
 
 
 @pytest.mark.long

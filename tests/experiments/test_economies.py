@@ -1,5 +1,7 @@
 """What `full` spares itself, and the other profiles do not."""
 
+from dataclasses import replace
+
 import pytest
 
 from repro.datasets import tabular
@@ -17,16 +19,26 @@ def cars(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("profile", "method", "count"),
-    [("full", "ITML", 1), ("full", "PCCA", 5), ("full", "KDML", 5), ("paper", "ITML", 5)],
+    ("profile", "name", "method", "count"),
+    [
+        ("full", "cars", "ITML", 1),
+        ("full", "cars", "PCCA", 3),
+        ("full", "birds", "ITML", 3),
+        ("full", "birds", "KDML", 3),
+        ("full", "mine", "ITML", 5),
+        ("paper", "cars", "ITML", 5),
+    ],
 )
-def test_only_the_slow_rows_of_full_have_fewer_splits(cars, profile, method, count):
-    assert len(retrieval.tuned_studies(PROFILES[profile], [cars], [METHODS[method]])) == count
+def test_full_has_fewer_splits_of_the_datasets_that_it_knows(cars, profile, name, method, count):
+    datasets = [replace(cars, name=name)]
+    assert len(retrieval.tuned_studies(PROFILES[profile], datasets, [METHODS[method]])) == count
 
 
-@pytest.mark.parametrize("target", [figure1, table3])
-@pytest.mark.parametrize(("profile", "count"), [("full", 3), ("paper", 5)])
-def test_sweeps_have_three_splits_under_full(tmp_path, target, profile, count):
+@pytest.mark.parametrize(
+    ("target", "profile", "count"),
+    [(figure1, "full", 1), (table3, "full", 3), (figure1, "paper", 5), (table3, "paper", 5)],
+)
+def test_the_splits_of_the_sweeps(tmp_path, target, profile, count):
     studies = target.plan(Context(PROFILES[profile], write_cars(tmp_path), tmp_path / "out"))
     assert {study.split for study in studies} == set(range(count))
 

@@ -219,7 +219,7 @@ def test_draws_of_an_official_split_differ_in_their_validation_rows_alone(tmp_pa
     cars = tabular.cars(write_cars(tmp_path) / "cars")
     studies = retrieval.tuned_studies(profile, [cars], [METHODS["KDML-VND-RTR"]])
     held_out = [retrieval.validation_rows(cars, s.split, s.jobs[0].settings)[1] for s in studies]
-    assert len({rows.tobytes() for rows in held_out}) == 5
+    assert len({rows.tobytes() for rows in held_out}) == len(studies) == 3
     best, second = ({"alpha": alpha, "width": 3.0, "n_components": 2} for alpha in (1e-6, 1e-7))
     results = [{"trials": [(second, 50), (best, 60), (best | {"n_components": 4}, 60)]}]
     assert len({tuple(job.key for job in study.then(results)) for study in studies}) == 1

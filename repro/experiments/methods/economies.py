@@ -10,20 +10,21 @@ from repro.datasets.dataset import Dataset
 from repro.experiments.methods.method import Method
 from repro.experiments.profiles import Profile
 
-SLOW_SPLITS = {"cars": 1, "birds": 3}
-SWEEP_SPLITS = 3  # the fewest that give a verdict on K
+FEW_SPLITS = 3  # the fewest that give a verdict on K
+_KNOWN = ("r52", "cars", "cars-long-tail", "birds")
 
 
-def split_count(profile: Profile, dataset: Dataset, method: Method) -> int:
-    if profile.economical and method.slow:
-        return min(profile.splits, SLOW_SPLITS.get(dataset.name, profile.splits))
-    return profile.splits
+def economises(profile: Profile, dataset: Dataset) -> bool:
+    return profile.economical and dataset.name in _KNOWN
 
 
-def for_sweeps(profile: Profile) -> Profile:
-    """For a target that fits every value of a setting on each split."""
-    fewer = min(profile.splits, SWEEP_SPLITS)
-    return replace(profile, splits=fewer) if profile.economical else profile
+def split_count(profile: Profile, dataset: Dataset, most: int = FEW_SPLITS) -> int:
+    return min(profile.splits, most) if economises(profile, dataset) else profile.splits
+
+
+def most_splits(dataset: Dataset, method: Method) -> int:
+    """Cars' splits differ only in their validation rows, so a slow row loses least there."""
+    return 1 if method.slow and dataset.name == "cars" else FEW_SPLITS
 
 
 def with_first_guesses(

@@ -55,7 +55,7 @@ class Method:
     qualifier: Callable[[Any], str] = field(default=lambda model: "")  # of the fitted estimator
     revision: int = 1
     runner_up: bool = False  # its second-best settings are scored on the test rows too
-    slow: bool = False  # a search takes many minutes, so the largest datasets give it fewer splits
+    slow: bool = False  # a search takes many minutes, so `full` gives it one split of Cars
     from_regression: Settings = field(default_factory=dict)  # first values that suit that start
 
     def embedder(self, X: Matrix, y: np.ndarray, queries: Matrix) -> Embedder:

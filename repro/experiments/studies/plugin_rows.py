@@ -9,6 +9,7 @@ from repro.datasets.dataset import Dataset
 from repro.datasets.splits import same_rows
 from repro.experiments.engine.catalogue import PluginVersion
 from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
+from repro.experiments.methods.economies import split_count
 from repro.experiments.methods.plugins import load_plugin
 from repro.experiments.profiles import Context, Profile
 from repro.experiments.studies.retrieval import load_parts, row_limits
@@ -36,7 +37,7 @@ def plugin_studies(context: Context, datasets: Sequence[Dataset]) -> list[Study]
         Study([_job(context.profile, version, dataset, split)], draw=split)
         for version in context.plugins
         for dataset in datasets
-        for split in range(context.profile.splits)
+        for split in range(split_count(context.profile, dataset))
     ]
 
 

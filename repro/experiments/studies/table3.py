@@ -8,7 +8,6 @@ import numpy as np
 from repro.core.search import Settings, Trial
 from repro.datasets.dataset import Dataset
 from repro.experiments.engine.jobs import Outcome, Result, Study, task
-from repro.experiments.methods.economies import SWEEP_SPLITS, for_sweeps
 from repro.experiments.methods.kdml import KDML_METHODS
 from repro.experiments.methods.method import Embedded
 from repro.experiments.profiles import Context, Profile
@@ -68,9 +67,8 @@ def by_size(dataset: Dataset, split: int, method: str, settings: dict[str, Any])
 
 
 def plan(context: Context) -> list[Study]:
-    profile = for_sweeps(context.profile)
-    studies = tuned_studies(profile, context.datasets("retrieval"), KDML_METHODS)
-    return [_with_sizes(study, profile) for study in studies]
+    studies = tuned_studies(context.profile, context.datasets("retrieval"), KDML_METHODS)
+    return [_with_sizes(study, context.profile) for study in studies]
 
 
 def _with_sizes(study: Study, profile: Profile) -> Study:
@@ -165,7 +163,6 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         "2. A poor method can need few functions: table3_precision.png shows the levels. The paper "
         "gives the K that it chose.",
         *["K goes only as high as Table 2's search took it."] * profile.sized,
-        *[f"To save time, it has only the first {SWEEP_SPLITS} splits."] * profile.economical,
         *grid_end_notes("In some split the least K was taken, so fewer might do", taking(0)),
         *grid_end_notes("In some split the largest K was taken, so more might help", taking(-1)),
         *protocol_notes(profile, outcomes),

@@ -224,9 +224,9 @@ def test_draws_of_an_official_split_differ_in_their_validation_rows_alone(tmp_pa
     results = [{"trials": [(second, 50), (best, 60), (best | {"n_components": 4}, 60)]}]
     assert len({tuple(job.key for job in study.then(results)) for study in studies}) == 1
     assert [job.settings["chosen"]["alpha"] for job in studies[0].then(results)] == [1e-7, 1e-6]
-    assert [job.key for job in studies[4].start.after] == [studies[0].jobs[0].key]
-    (later,) = studies[4].start.jobs(results)
-    assert (later.split, later.settings["start"]) == (4, best)
+    assert [job.key for job in studies[2].start.after] == [studies[0].jobs[0].key]
+    (later,) = studies[2].start.jobs(results)
+    assert (later.split, later.settings["start"]) == (2, best)
     assert [axis[:2] for axis in later.settings["axes"][1:]] == [
         ["width", [3]],
         ["n_components", [2]],
@@ -300,7 +300,7 @@ def test_a_fit_does_not_depend_on_those_whose_matrices_it_shares():
 
 def test_the_full_profile_begins_at_its_guesses_and_gives_slow_rows_fewer_splits(tmp_path):
     cars = tabular.cars(write_cars(tmp_path) / "cars")
-    for profile, splits, alpha in ("full", [1, 5], 1e-9), ("quick", [2, 2], 1e-8):
+    for profile, splits, alpha in ("full", [1, 3], 1e-9), ("quick", [2, 2], 1e-8):
         rows = [METHODS["Jain"], METHODS["KDML-VND-RTR"]]
         slow, fast = (retrieval.tuned_studies(PROFILES[profile], [cars], [row]) for row in rows)
         assert [len(slow), len(fast)] == splits

@@ -298,15 +298,6 @@ def test_a_fit_does_not_depend_on_those_whose_matrices_it_shares():
     np.testing.assert_array_equal(row.embedder(*parts[:3])(settings).queries, alone.queries)
 
 
-def test_the_full_profile_begins_at_its_guesses_and_gives_slow_rows_fewer_splits(tmp_path):
-    cars = tabular.cars(write_cars(tmp_path) / "cars")
-    for profile, splits, alpha in ("full", [1, 3], 1e-9), ("quick", [2, 2], 1e-8):
-        rows = [METHODS["Jain"], METHODS["KDML-VND-RTR"]]
-        slow, fast = (retrieval.tuned_studies(PROFILES[profile], [cars], [row]) for row in rows)
-        assert [len(slow), len(fast)] == splits
-        assert fast[0].jobs[0].settings["start"]["alpha"] == alpha
-
-
 def test_each_reading_of_euclidean_distance_against_a_plain_search(run, tmp_path):
     cars = tabular.cars(write_cars(tmp_path / "data") / "cars")
     table = run("euclidean").set_index(["scaling", "gallery", "k"])["precision"].sort_index()

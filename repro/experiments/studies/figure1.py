@@ -15,7 +15,7 @@ from repro.core.search import best_settings, decades
 from repro.datasets.dataset import Dataset
 from repro.datasets.splits import split_rows
 from repro.experiments.engine.jobs import Job, Outcome, Result, Study, task
-from repro.experiments.methods.economies import economises, split_count
+from repro.experiments.methods.economies import FIRST_SPLIT_NOTE, economises
 from repro.experiments.methods.kdml import KDML_METHODS
 from repro.experiments.methods.method import SLACK, init_axis, size_axis
 from repro.experiments.methods.shared_fits import pair_count
@@ -96,7 +96,7 @@ def plan(context: Context) -> list[Study]:
             seconds = 1.5 * method.search_seconds(inner, fixed, fits, 1)
             studies += [
                 Study([Job(sweep, dataset, split, name, settings, method.revision, fits, seconds)])
-                for split in range(split_count(profile, dataset, most=1))
+                for split in range(1 if economises(profile, dataset) else profile.splits)
             ]
     return studies
 
@@ -131,8 +131,7 @@ def render(context: Context, outcomes: list[Outcome]) -> str:
         + f", but at {unconverged} points some split's did not" * bool(unconverged)
         + ". Even a weak penalty then chooses among the metrics that separate the training "
         "classes, so a curve need not meet the level of no penalty.",
-        *["To save time, R52, Cars and Birds have only their first split."]
-        * any(economises(profile, dataset) for dataset in datasets),
+        *[FIRST_SPLIT_NOTE] * any(economises(profile, dataset) for dataset in datasets),
         *grid_end_notes("Best at an end of its range", _ends(list(cells.values()))),
         *map(dataset_note, datasets),
         *failure_notes(outcomes),

@@ -14,13 +14,7 @@ from repro.datasets.dataset import Dataset
 from repro.datasets.splits import column_counts, generator, same_rows, split_rows
 from repro.experiments.engine.jobs import Job, Outcome, Result, Start, Study, Task, pack, task
 from repro.experiments.methods.baselines import SEARCHED_ONCE
-from repro.experiments.methods.economies import (
-    FEW_SPLITS,
-    economises,
-    most_splits,
-    split_count,
-    with_first_guesses,
-)
+from repro.experiments.methods.economies import economy_notes, split_count, with_first_guesses
 from repro.experiments.methods.method import SLACK, Embedded, Method, Shape
 from repro.experiments.methods.registry import ROWS
 from repro.experiments.profiles import Profile
@@ -144,7 +138,7 @@ def tuned_studies(
         _Tuning(profile, dataset, shape, method).study(split)
         for method in methods
         for dataset, shape in zip(datasets, shapes, strict=True)
-        for split in range(split_count(profile, dataset, most_splits(dataset, method)))
+        for split in range(split_count(profile, dataset, method.slow))
     ]
 
 
@@ -278,24 +272,8 @@ def protocol_notes(profile: Profile, outcomes: Sequence[Outcome]) -> list[str]:
             f"{unsearched}. So the variation between splits leaves out that of the other settings, "
             "which were chosen on rows that a later random split may test."
         )
-    return notes + _economy_notes(profile, outcomes) + data_notes(profile, outcomes)
-
-
-def _economy_notes(profile: Profile, outcomes: Sequence[Outcome]) -> list[str]:
-    known = [each for each in outcomes if economises(profile, each.dataset) and each.method in ROWS]
-    slow = dict.fromkeys(
-        each.method for each in known if most_splits(each.dataset, ROWS[each.method]) == 1
-    )
-    on_all = (
-        f"To save time, R52, Cars and Birds have {FEW_SPLITS} splits where the paper has 5. The "
-        "first split's search begins at what validation rows chose in an earlier run, which on "
-        "Cars and Birds had ResNet-50 features."
-    )
-    on_cars = (
-        f"On Cars the slow rows ({', '.join(slow)}) have one split, and verdicts compare them on "
-        "that. Jain and Tsang begin there at their choices on Birds."
-    )
-    return [on_all] * bool(known) + [on_cars] * bool(slow)
+    cells = [(each.dataset, ROWS[each.method]) for each in outcomes if each.method in ROWS]
+    return notes + economy_notes(profile, cells) + data_notes(profile, outcomes)
 
 
 def data_notes(profile: Profile, outcomes: Sequence[Outcome]) -> list[str]:

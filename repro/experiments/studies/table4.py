@@ -9,6 +9,7 @@ from repro.datasets import tabular
 from repro.datasets.dataset import Dataset
 from repro.datasets.splits import split_rows
 from repro.experiments.engine.jobs import Outcome, Study, unpack
+from repro.experiments.methods.economies import split_count
 from repro.experiments.methods.registry import METHODS
 from repro.experiments.profiles import Context, Profile
 from repro.experiments.render.tables import (
@@ -54,7 +55,7 @@ def groups(dataset: Dataset, profile: Profile) -> dict[str, list[int]]:
     official = dataset.official_train
     sizes = np.bincount(dataset.y, official)
     rare, usable = sizes < sizes.mean(), np.full(len(sizes), official is None)
-    for split in range(profile.splits):
+    for split in range(split_count(profile, dataset)):
         train, test = split_rows(dataset, split, profile.max_train, profile.max_test)
         usable &= np.bincount(dataset.y[train], minlength=len(sizes)) >= K
         usable &= np.bincount(dataset.y[test], minlength=len(sizes)) >= 1

@@ -82,7 +82,7 @@ def test_a_cold_fit(record, name):
 def test_the_precision_of_a_converged_row(record, monkeypatch, name):
     """Against a far finer fit from the plain regression, on a sample with whole classes.
 
-    That one is in float64, since in float32 rounding can stall LDD near such a start.
+    That one is in float64, so that it does not share the row's rounding.
     """
     parts = load_parts(dataset_named(name), 0, {"rows": [3000, 3000]})
 

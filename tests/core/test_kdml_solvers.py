@@ -104,6 +104,16 @@ def test_copies_of_a_row_share_their_mean(form):
     np.testing.assert_allclose(Copies(form(rows)).averaged(values), expected)
 
 
+def test_only_near_copies_get_jitter():
+    rows = np.random.default_rng(5).standard_normal((150, 20))
+    rows[70], rows[140] = rows[1], rows[2] + 1e-6
+    gram = np.exp(-np.square(rows[:, None] - rows).sum(axis=2) / 40).astype(np.float32)
+    parted = gram.copy()
+    Copies(rows).part_near_ones(parted)
+    assert np.argwhere(parted != gram).tolist() == [[2, 2], [140, 140]]
+    assert 0 < (parted - gram).max() < 1e-5
+
+
 def test_ldd_keeps_out_of_the_null_space_of_repeated_rows():
     digits, labels = load_digits(return_X_y=True)
     rows, labels = np.r_[digits[:1000], digits[:20]], np.r_[labels[:1000], (labels[:20] + 1) % 10]

@@ -70,6 +70,23 @@ def test_the_change_of_a_metric_ignores_turns_and_scale():
     assert metric_change(before, after @ turn) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-3])
+def test_near_copies_do_not_stall_ldd(noise, monkeypatch):
+    X, y, queries, _ = related_classes()
+    X[:30] = X[30:60] * (1 + noise * np.random.default_rng(1).standard_normal((30, 80)))
+    y[0] = y[1]  # one of them under another label
+
+    def height():
+        settings = {"alpha": 1e-7, "n_components": 60, "max_iter": 300}
+        fit = SharedFits(X, y, queries, "rtr").fit(REGULARIZERS["ldd"], settings)
+        assert fit.solution.converged
+        return fit.solution.objective - fit.problem.floor
+
+    single = height()
+    monkeypatch.setattr("repro.core.kdml.workspace.working_dtype", lambda _: "float64")
+    assert single == pytest.approx(height(), rel=0.01)
+
+
 def test_dpp_from_a_regression_has_no_spare_functions_to_stall_it():
     fits = SharedFits(*related_classes()[:3], "rtr")
     settings = {"alpha": 1e-10, "n_components": 40, "init": "regression", "max_iter": 10, "tol": 0}

@@ -12,6 +12,7 @@ from repro.ops._threads import blocks
 
 _DISAGREEMENT = 0.1  # of that between any two rows
 _SAMPLE = 2000
+_JITTER = 32  # roundings; rows are near copies at a squared distance of ten times as many
 
 
 class Copies:
@@ -19,7 +20,7 @@ class Copies:
 
     def __init__(self, X: Matrix) -> None:
         groups = copy_groups(X)
-        sizes = np.bincount(groups)[groups]
+        self._sizes = sizes = np.bincount(groups)[groups]
         self._rows = np.flatnonzero(sizes > 1)
         self._groups = np.unique(groups[self._rows], return_inverse=True)[1]
         self._means = csr_matrix(
@@ -34,6 +35,15 @@ class Copies:
         out = values.copy()
         out[self._rows] = (self._means @ values[self._rows])[self._groups]
         return out
+
+    def part_near_ones(self, gram: np.ndarray) -> None:
+        """Add jitter to the diagonal, for rows that only rounding tells from some other row."""
+        squares = gram.diagonal().copy()
+        jitter = _JITTER * np.finfo(gram.dtype).eps * np.abs(squares).mean()
+        for cut in blocks(len(gram), 64):
+            near = squares[cut, None] + squares - 2 * gram[cut] <= 10 * jitter
+            rows = cut.start + np.flatnonzero(near.sum(axis=1) > self._sizes[cut])
+            gram[rows, rows] += jitter
 
 
 def copy_groups(X: Matrix) -> np.ndarray:

@@ -94,6 +94,7 @@ class DualSpace(Space):
 
     Repeated rows give K a null space. A part of A in it changes no function, so nothing checks
     its growth under LDD until rounding swamps G. Averaging R over ``copies`` keeps A out of it.
+    Near copies cannot be averaged, since KA would then be wrong: a ``barrier`` parts them instead.
     """
 
     is_dual = True
@@ -105,7 +106,10 @@ class DualSpace(Space):
         copies: Copies | None,
         n_jobs: int | None,
         weights: np.ndarray | None = None,
+        barrier: bool = False,
     ) -> None:
+        if copies and barrier:
+            copies.part_near_ones(gram)
         self._weights = None if weights is None else weights.astype(gram.dtype)
         self._averaged = copies.averaged if copies else np.asarray
         self.map, self.scale = feature_map, float(np.abs(gram.diagonal()).mean()) or 1.0
@@ -189,10 +193,16 @@ def _definite() -> Iterator[None]:
 
 
 def exact_space(
-    X: Matrix, kernel: Kernel, dtype: str, n_jobs: int | None, weights: np.ndarray | None = None
+    X: Matrix,
+    kernel: Kernel,
+    dtype: str,
+    n_jobs: int | None,
+    weights: np.ndarray | None = None,
+    barrier: bool = False,
 ) -> DualSpace:
     landmarks = landmark_map(X, kernel, np.arange(X.shape[0]), dtype)
-    return DualSpace(landmarks, gram_matrix(landmarks, X, n_jobs), Copies(X), n_jobs, weights)
+    gram = gram_matrix(landmarks, X, n_jobs)
+    return DualSpace(landmarks, gram, Copies(X), n_jobs, weights, barrier)
 
 
 class WideSpace(DualSpace):
@@ -204,6 +214,7 @@ class WideSpace(DualSpace):
         X: Matrix,
         n_jobs: int | None,
         weights: np.ndarray | None = None,
+        barrier: bool = False,
     ) -> None:
         n_rows, width = X.shape[0], feature_map.width
         require_memory(
@@ -212,9 +223,8 @@ class WideSpace(DualSpace):
             "choose a smaller n_features",
         )
         self._features = Features(feature_map).transform(X, n_jobs)
-        super().__init__(
-            feature_map, row_products(self._features, n_jobs), Copies(X), n_jobs, weights
-        )
+        gram = row_products(self._features, n_jobs)
+        super().__init__(feature_map, gram, Copies(X), n_jobs, weights, barrier)
 
     def coefficients(self, functions: Functions) -> np.ndarray:
         return matmul(self._features.T, functions[0], self._n_jobs)

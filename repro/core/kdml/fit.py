@@ -57,8 +57,8 @@ class Fitter:
         callback: Callback | None = None,
     ) -> Fit:
         """``earlier`` is a model to continue from: its feature map and coefficients."""
-        barrier = recipe.has_minimum and bool(
-            recipe.regularizer and recipe.regularizer.needs_full_rank
+        barrier = bool(
+            recipe.is_tight and recipe.regularizer and recipe.regularizer.needs_full_rank
         )
         kept = self._use(replace(basis.scaled(recipe.width), barrier=barrier))
         problem, start = prepare(kept.workspace, recipe, kept.path.start(recipe))

@@ -59,6 +59,11 @@ class Recipe:
         bounded = self.regularizer is not None and self.regularizer.has_minimum
         return bounded and bool(self.alpha) and not self.short
 
+    @property
+    def is_tight(self) -> bool:
+        """Whether the fit works where each class has shrunk, as near a minimum."""
+        return self.has_minimum or (self.init == "regression" and not self.threshold)
+
     def regresses(self, target: Target) -> bool:
         """Whether the start is a regression, and so close to the solution."""
         wanted = self.threshold > 0 if self.init == "auto" else self.init == "regression"
@@ -71,8 +76,7 @@ def pose(workspace: Workspace, recipe: Recipe) -> Problem:
     epsilon = recipe.ridge / workspace.n_rows if recipe.regresses(target) else EPSILON
     # A threshold flattens the similar pairs' cost, until they spread out to where it is steeper.
     stiffness = max(0.1, 2 * float(expit(-recipe.threshold)))
-    tight = recipe.regresses(target) and not recipe.threshold  # as the classes are near a minimum
-    grouped = (recipe.has_minimum or tight) and workspace.curvature is not None
+    grouped = recipe.is_tight and workspace.curvature is not None
     return Problem(
         space.data_term(target.loss(recipe.threshold, workspace.blocks)),
         partial(space.preconditioner, epsilon=epsilon),

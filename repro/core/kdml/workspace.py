@@ -53,7 +53,7 @@ class Basis:
     n_features: int = 0
     seed: int = 0
     solver: str = "lbfgs"
-    barrier: bool = False  # the fit runs to the minimum of a penalty that keeps G from losing rank
+    barrier: bool = False  # the fit is tight, under a penalty that keeps G from losing rank
     inputs: InputMap = UNMAPPED  # comes before the kernel
     dtype: str | None = None  # None suits the number of rows
 
@@ -91,11 +91,11 @@ class Workspace:
         if basis.barrier and affordable and _has_low_rank(X, kernel, dtype):
             dual, dtype = False, "float64"
         if chosen == "rtr" and not uses_input(X, kernel) and dual:
-            self.space = exact_space(X, kernel, dtype, n_jobs, weights)
+            self.space = exact_space(X, kernel, dtype, n_jobs, weights, basis.barrier)
             return
         features = fit_features(X, kernel, chosen, basis.n_features, rng, dtype, n_jobs)
         if chosen == "rff" and n_rows < min(basis.n_features, EXACT_ROWS) and dual:
-            self.space = WideSpace(features.map, X, n_jobs, weights)
+            self.space = WideSpace(features.map, X, n_jobs, weights, basis.barrier)
             return
         self.blocks = target.blocks(rng) if n_rows > EXACT_ROWS else None
         self.space = PrimalSpace(features, X, self.blocks, n_jobs, weights)

@@ -26,6 +26,7 @@ from repro.experiments.profiles import Profile
 PENALTIES = REGULARIZERS | {"bounded dpp": BOUNDED_DPP}
 _PATIENCE = 300  # iterations, for a fit that runs to its minimum
 _USUAL = 16  # about how many a fit takes, with its start
+_ON_THE_GRID = 60  # on average over the paper's λ, of which the strong ones converge slowly
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,10 @@ class KdmlMethod(Method):
 
     def search_seconds(self, shape: Shape, settings: Settings, fits: int, kernels: int) -> float:
         setup, iteration = kdml_costs(shape, settings)
-        return kernels * setup + fits * iteration * min(settings["max_iter"], _USUAL)
+        usual = _USUAL
+        if "gamma" in settings:  # the paper's grid, where no run is given up early
+            usual = _ON_THE_GRID if self.has_minimum else settings["max_iter"]
+        return kernels * setup + fits * iteration * min(settings["max_iter"], usual)
 
 
 def kdml_costs(shape: Shape, settings: Settings) -> tuple[float, float]:

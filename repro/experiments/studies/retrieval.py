@@ -213,7 +213,7 @@ class _Tuning:
         }
         if profile.exhaustive:
             fits, kernels = len(grid(axes)), 1
-            start |= {"n_components": profile.n_components + 100} if "n_components" in axes else {}
+            start |= {"n_components": int(np.mean(profile.sizes))} if "n_components" in axes else {}
         else:
             settings["start"], moving = start, len(axes) - len(held)
             fits = round((1 + 2 * moving) * (1.3 if earlier else 1.8))  # with the moves

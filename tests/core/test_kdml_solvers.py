@@ -5,7 +5,7 @@ from scipy.sparse import csr_matrix
 from sklearn.datasets import load_digits
 
 from repro import KDML
-from repro.core.features.copies import Copies
+from repro.core.features.copies import Copies, merge_near_copies
 from repro.core.features.kernels import Kernel
 from repro.core.kdml.recipe import Recipe, prepare
 from repro.core.kdml.workspace import Basis, Workspace, choose_representation
@@ -104,14 +104,14 @@ def test_copies_of_a_row_share_their_mean(form):
     np.testing.assert_allclose(Copies(form(rows)).averaged(values), expected)
 
 
-def test_only_near_copies_get_jitter():
+def test_near_copies_become_exact_ones():
     rows = np.random.default_rng(5).standard_normal((150, 20))
-    rows[70], rows[140] = rows[1], rows[2] + 1e-6
+    rows[70], rows[140], rows[141] = rows[1], rows[2] + 2e-3, rows[2] + 4e-3  # the last is a chain
     gram = np.exp(-np.square(rows[:, None] - rows).sum(axis=2) / 40).astype(np.float32)
-    parted = gram.copy()
-    Copies(rows).part_near_ones(parted)
-    assert np.argwhere(parted != gram).tolist() == [[2, 2], [140, 140]]
-    assert 0 < (parted - gram).max() < 1e-5
+    expected, merged = np.arange(150), gram.copy()
+    expected[[70, 140, 141]] = 1, 2, 140
+    np.testing.assert_array_equal(merge_near_copies(merged), expected)
+    np.testing.assert_array_equal(merged, gram[np.ix_(expected, expected)])
 
 
 def test_ldd_keeps_out_of_the_null_space_of_repeated_rows():

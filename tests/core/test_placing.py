@@ -70,21 +70,19 @@ def test_the_change_of_a_metric_ignores_turns_and_scale():
     assert metric_change(before, after @ turn) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("noise", [0, 1e-6, 1e-3])
-def test_near_copies_do_not_stall_ldd(noise, monkeypatch):
-    X, y, queries, _ = related_classes()
-    X[:30] = X[30:60] * (1 + noise * np.random.default_rng(1).standard_normal((30, 80)))
-    y[0] = y[1]  # one of them under another label
-
-    def height():
-        settings = {"alpha": 1e-7, "n_components": 60, "max_iter": 300}
-        fit = SharedFits(X, y, queries, "rtr").fit(REGULARIZERS["ldd"], settings)
+@pytest.mark.parametrize(("representation", "noise"), [("rtr", 1e-6), ("rtr", 1e-3), ("rff", 1e-6)])
+def test_ldd_ends_as_low_with_near_copies_as_with_exact_ones(representation, noise):
+    def height(noise):
+        X, y, queries, _ = related_classes()
+        X[:30] = X[30:60] * (1 + noise * np.random.default_rng(1).standard_normal((30, 80)))
+        y[0] = y[1]  # one of them under another label
+        settings = {"alpha": 1e-7, "n_components": 60, "max_iter": 300, "n_features": 3000}
+        fit = SharedFits(X, y, queries, representation).fit(REGULARIZERS["ldd"], settings)
         assert fit.solution.converged
-        return fit.solution.objective - fit.problem.floor
+        refreshed = fit.workspace.space.refreshed(fit.solution.functions)
+        return fit.problem.objective(refreshed)[0] - fit.problem.floor
 
-    single = height()
-    monkeypatch.setattr("repro.core.kdml.workspace.working_dtype", lambda _: "float64")
-    assert single == pytest.approx(height(), rel=0.01)
+    assert height(noise) == pytest.approx(height(0), rel=0.002)
 
 
 def test_dpp_from_a_regression_has_no_spare_functions_to_stall_it():

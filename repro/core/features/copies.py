@@ -12,7 +12,7 @@ from repro.ops._threads import blocks
 
 _DISAGREEMENT = 0.1  # of that between any two rows
 _SAMPLE = 2000
-_JITTER = 32  # roundings; rows are near copies at a squared distance of ten times as many
+_NEAR = 64  # roundings, in a kernel's squared distance
 
 
 class Copies:
@@ -20,7 +20,7 @@ class Copies:
 
     def __init__(self, X: Matrix) -> None:
         groups = copy_groups(X)
-        self._sizes = sizes = np.bincount(groups)[groups]
+        sizes = np.bincount(groups)[groups]
         self._rows = np.flatnonzero(sizes > 1)
         self._groups = np.unique(groups[self._rows], return_inverse=True)[1]
         self._means = csr_matrix(
@@ -36,20 +36,23 @@ class Copies:
         out[self._rows] = (self._means @ values[self._rows])[self._groups]
         return out
 
-    def part_near_ones(self, gram: np.ndarray) -> None:
-        """Add jitter to the diagonal, for rows that only rounding tells from some other row."""
-        squares = gram.diagonal().copy()
-        jitter = _JITTER * np.finfo(gram.dtype).eps * np.abs(squares).mean()
-        for cut in blocks(len(gram), 64):
-            near = squares[cut, None] + squares - 2 * gram[cut] <= 10 * jitter
-            rows = cut.start + np.flatnonzero(near.sum(axis=1) > self._sizes[cut])
-            gram[rows, rows] += jitter
-
 
 def copy_groups(X: Matrix) -> np.ndarray:
     """For each row, the index of the first that equals it."""
     _, first, inverse = np.unique(_hashes(X), return_index=True, return_inverse=True)
     return first[inverse]
+
+
+def merge_near_copies(gram: np.ndarray) -> np.ndarray:
+    """For each row, the first that the kernel hardly tells from it. ``gram`` becomes theirs."""
+    squares = gram.diagonal().copy()
+    reach = _NEAR * np.finfo(gram.dtype).eps * np.abs(squares).mean()
+    distances = (squares[cut, None] + squares - 2 * gram[cut] for cut in blocks(len(gram), 64))
+    first = np.concatenate([np.argmax(each <= reach, axis=1) for each in distances])
+    for row in np.flatnonzero(first != np.arange(len(gram)))[::-1]:  # before its first changes
+        gram[row] = gram[first[row]]
+        gram[:, row] = gram[:, first[row]]
+    return first
 
 
 def _hashes(X: Matrix) -> np.ndarray:

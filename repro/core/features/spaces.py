@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import eigh, qr, solve_triangular
 
-from repro.core.features.copies import Copies
+from repro.core.features.copies import Copies, merge_near_copies
 from repro.core.features.kernels import Kernel, Matrix, indefinite_error
 from repro.core.features.maps import FeatureMap, Features, gram_matrix, landmark_map
 from repro.core.memory import require_memory
@@ -94,7 +94,7 @@ class DualSpace(Space):
 
     Repeated rows give K a null space. A part of A in it changes no function, so nothing checks
     its growth under LDD until rounding swamps G. Averaging R over ``copies`` keeps A out of it.
-    Near copies cannot be averaged, since KA would then be wrong: a ``barrier`` parts them instead.
+    Near copies do the same harm, so under a ``barrier`` they are first made exact ones.
     """
 
     is_dual = True
@@ -106,10 +106,7 @@ class DualSpace(Space):
         copies: Copies | None,
         n_jobs: int | None,
         weights: np.ndarray | None = None,
-        barrier: bool = False,
     ) -> None:
-        if copies and barrier:
-            copies.part_near_ones(gram)
         self._weights = None if weights is None else weights.astype(gram.dtype)
         self._averaged = copies.averaged if copies else np.asarray
         self.map, self.scale = feature_map, float(np.abs(gram.diagonal()).mean()) or 1.0
@@ -202,7 +199,10 @@ def exact_space(
 ) -> DualSpace:
     landmarks = landmark_map(X, kernel, np.arange(X.shape[0]), dtype)
     gram = gram_matrix(landmarks, X, n_jobs)
-    return DualSpace(landmarks, gram, Copies(X), n_jobs, weights, barrier)
+    if barrier:
+        rows = merge_near_copies(gram)
+        landmarks, X = landmark_map(X, kernel, rows, dtype), X[rows]
+    return DualSpace(landmarks, gram, Copies(X), n_jobs, weights)
 
 
 class WideSpace(DualSpace):
@@ -224,7 +224,11 @@ class WideSpace(DualSpace):
         )
         self._features = Features(feature_map).transform(X, n_jobs)
         gram = row_products(self._features, n_jobs)
-        super().__init__(feature_map, gram, Copies(X), n_jobs, weights, barrier)
+        if barrier:
+            rows = merge_near_copies(gram)
+            moved = np.flatnonzero(rows != np.arange(n_rows))
+            self._features[moved], X = self._features[rows[moved]], X[rows]
+        super().__init__(feature_map, gram, Copies(X), n_jobs, weights)
 
     def coefficients(self, functions: Functions) -> np.ndarray:
         return matmul(self._features.T, functions[0], self._n_jobs)

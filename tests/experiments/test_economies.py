@@ -27,6 +27,8 @@ def cars(tmp_path):
         ("full", "birds", "KDML", 3),
         ("full", "mine", "ITML", 5),
         ("paper", "cars", "ITML", 5),
+        ("quick", "cars", "Jain", 2),
+        ("quick", "cars", "KDML-VND-RTR", 2),
     ],
 )
 def test_full_has_fewer_splits_of_the_datasets_that_it_knows(cars, profile, name, method, count):
@@ -43,9 +45,15 @@ def test_the_splits_of_the_sweeps(tmp_path, target, profile, count):
     assert {study.split for study in studies} == set(range(count))
 
 
-@pytest.mark.parametrize(("profile", "guessed"), [("full", True), ("quick", False)])
-def test_only_full_begins_at_an_earlier_choice(cars, profile, guessed):
-    study = retrieval.tuned_studies(PROFILES[profile], [cars], [METHODS["KDML-SHN"]])[0]
+@pytest.mark.parametrize(
+    ("profile", "guessed", "alpha"), [("full", True, 1e-9), ("quick", False, 1e-8)]
+)
+def test_only_full_begins_at_an_earlier_choice(cars, profile, guessed, alpha):
+    (study, *_), (vnd, *_) = (
+        retrieval.tuned_studies(PROFILES[profile], [cars], [METHODS[name]])
+        for name in ("KDML-SHN", "KDML-VND-RTR")
+    )
+    assert vnd.jobs[0].settings["start"]["alpha"] == alpha
     start = study.jobs[0].settings["start"]
     assert (start | _guesses()["cars"]["KDML-SHN"] == start) == guessed
 

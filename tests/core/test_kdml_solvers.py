@@ -114,6 +114,14 @@ def test_near_copies_become_exact_ones():
     np.testing.assert_array_equal(merged, gram[np.ix_(expected, expected)])
 
 
+@pytest.mark.parametrize("kernel", ["cubic, with an outlier", "indefinite"])
+def test_distinct_rows_are_not_merged(kernel):
+    rows = np.random.default_rng(5).standard_normal((150, 20))
+    rows[0] *= 100 if "outlier" in kernel else 1
+    gram = (rows @ rows.T + 1) ** 3 if "cubic" in kernel else 1 + np.abs(rows[:, :1] - rows[:, 0])
+    np.testing.assert_array_equal(merge_near_copies(gram.astype(np.float32)), np.arange(150))
+
+
 def test_ldd_keeps_out_of_the_null_space_of_repeated_rows():
     digits, labels = load_digits(return_X_y=True)
     rows, labels = np.r_[digits[:1000], digits[:20]], np.r_[labels[:1000], (labels[:20] + 1) % 10]

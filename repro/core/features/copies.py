@@ -46,9 +46,11 @@ def copy_groups(X: Matrix) -> np.ndarray:
 def merge_near_copies(gram: np.ndarray) -> np.ndarray:
     """For each row, the first that the kernel hardly tells from it. ``gram`` becomes theirs."""
     squares = gram.diagonal().copy()
-    reach = _NEAR * np.finfo(gram.dtype).eps * np.abs(squares).mean()
-    distances = (squares[cut, None] + squares - 2 * gram[cut] for cut in blocks(len(gram), 64))
-    first = np.concatenate([np.argmax(each <= reach, axis=1) for each in distances])
+    first = np.empty(len(gram), int)
+    reach = _NEAR * np.finfo(gram.dtype).eps * np.abs(squares)  # each row's own rounding
+    for cut in blocks(len(gram), 64):
+        distances = np.abs(squares[cut, None] + squares - 2 * gram[cut])  # it may be indefinite
+        first[cut] = np.argmax(distances <= reach[cut, None], axis=1)
     for row in np.flatnonzero(first != np.arange(len(gram)))[::-1]:  # before its first changes
         gram[row] = gram[first[row]]
         gram[:, row] = gram[:, first[row]]
